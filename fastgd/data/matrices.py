@@ -1,0 +1,263 @@
+"""X as the kernels read it. Large float data is never copied; small data takes the one commonest form."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import MOST_COLUMNS
+from ..kernels import passes
+from ..kernels.layouts import COLUMN_TYPES, ColumnMajor, CompressedRows, Layout, RowMajor
+from ..kernels.vectors import Array
+from ..threads import Spans, over_rows
+
+SMALL = 1 << 15  # elements that are quicker to copy than to compile for
+_SLAB = 1 << 20  # elements made dense at a time
+_FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. Numba compiles anew for writable arrays, so kernels get only this kind."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def as_floats(array: Array) -> Array:
+    """Contiguous, aligned, native float64."""
+    array = np.ascontiguousarray(array, _FLOAT64)
+    return array if array.flags.aligned else array.copy()
+
+
+def is_sparse(X: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def pass_seconds(n: int, entries: float, sparse: bool, k: int = 1, products: int = 0) -> float:
+    """Rough single-core time of a pass with k scores and that many Gram matrices."""
+    row = entries / max(n, 1) + 2
+    if sparse:
+        return n * row * (k * 1e-9 + products * row * 5e-10)
+    return n * (k * 1.5e-9 + row * (1.6e-10 + k * 6e-11 + products * (6e-11 + row * 9e-12)))
+
+
+class Matrix:
+    """A checked X. It keeps alive the memory that `layout` points into."""
+
+    n: int
+    p: int
+    layout: Layout
+    sparse = False
+
+    @property
+    def entries(self) -> int:
+        return self.n * self.p
+
+    def seconds(self, k: int = 1, products: int = 0) -> float:
+        return pass_seconds(self.n, self.entries, self.sparse, k, products)
+
+    def block(self, n_targets: int = 0, order: int = passes.GRADIENT) -> Array:
+        lines = (0 if self.sparse else self.p) + n_targets + 1
+        return passes.scratch(lines, min(passes.block_rows(lines, order), -(-self.n // 32) * 32 or 32))
+
+    def take(self, rows: Any) -> "Matrix":
+        """The rows that a slice or an index array picks."""
+        raise NotImplementedError
+
+    def select(self, columns: Any) -> "Matrix":
+        raise NotImplementedError
+
+    def dense(self) -> Array:
+        """As a 2-D array, which may be the user's own."""
+        raise NotImplementedError
+
+    def by_rows(self, n_jobs: int | None) -> "Matrix":
+        """In a layout with row operations."""
+        if not isinstance(self.layout, ColumnMajor):
+            return self
+        out, origin = np.empty((self.n, self.p)), np.zeros(self.p)
+
+        def task(spans: Spans) -> None:
+            block = self.block()
+            for first, last in spans:
+                passes.write_rows(self.layout, origin, first, last, block, out[first:last])
+
+        over_rows(task, self.n, 4 * self.seconds(), n_jobs)
+        return DenseMatrix(out)
+
+    def shifted(self, shift: Array) -> "Matrix":
+        """The matrix to pass beside `shift`: dense kernels subtract it themselves."""
+        return self
+
+    def slabs(self, least_rows: int = 1) -> Iterator[tuple[slice, Array]]:
+        step = max(_SLAB // max(self.p, 1), least_rows)
+        for start in range(0, self.n, step):
+            yield slice(start, start + step), self.take(slice(start, start + step)).dense()
+
+    def incomplete_rows(self) -> Array:
+        return np.concatenate([np.zeros(0, bool), *(~np.isfinite(slab).all(axis=1) for _, slab in self.slabs())])
+
+    def scores(self, theta: Array, shift: Array, n_jobs: int | None) -> Array:
+        """(n, k) scores under theta (k, p + 1), for columns less `shift`."""
+        X, out = self.shifted(shift), np.empty((self.n, len(theta)))
+
+        def task(spans: Spans) -> None:
+            block = X.block()
+            work = passes.scratch(len(theta), block.shape[1] - passes.LANES)
+            for first, last in spans:
+                passes.write_scores(X.layout, shift, theta, first, last, block, work, out)
+
+        over_rows(task, self.n, self.seconds(len(theta)), n_jobs)
+        return out
+
+
+class DenseMatrix(Matrix):
+    def __init__(self, array: Array) -> None:
+        self.n, self.p = array.shape
+        size, (down, across) = array.itemsize, array.strides
+        readable = array.size > SMALL and array.dtype in (_FLOAT64, _FLOAT32) and array.flags.aligned
+        if readable and array.flags.c_contiguous:
+            self.layout = RowMajor(frozen(array.ravel()), self.p, self.p)
+        elif readable and across == size and down > 0 and down % size == 0:
+            flat = np.lib.stride_tricks.as_strided(array, ((self.n - 1) * down // size + self.p,), (size,))
+            self.layout = RowMajor(frozen(flat), down // size, self.p)
+        elif readable and down == size:
+            table = np.empty((self.p, 3), np.int64)
+            table[:] = array.ctypes.data, COLUMN_TYPES.index(array.dtype), size
+            table[:, 0] += across * np.arange(self.p)
+            self.layout = ColumnMajor(table, self.p)
+        else:
+            exact_in_float32 = array.size > SMALL and (size <= 2 or array.dtype.char == "f")
+            array = np.require(array, np.float32, "CA") if exact_in_float32 else as_floats(array)
+            self.layout = RowMajor(frozen(array.ravel()), self.p, self.p)
+        self._array = array
+
+    def take(self, rows: Any) -> Matrix:
+        contiguous = self._array.flags.c_contiguous and not isinstance(rows, slice)
+        return DenseMatrix(self._array.take(rows, axis=0) if contiguous else self._array[rows])
+
+    def select(self, columns: Any) -> Matrix:
+        return DenseMatrix(self._array[:, columns])
+
+    def dense(self) -> Array:
+        return self._array
+
+
+class ColumnMatrix(Matrix):
+    """Separate 1-D arrays of any real type."""
+
+    def __init__(self, columns: Sequence[Array]) -> None:
+        self._columns = [
+            column
+            if column.dtype in COLUMN_TYPES and column.flags.c_contiguous and column.flags.aligned
+            else as_floats(column)
+            for column in columns
+        ]
+        self.n, self.p = len(columns[0]), len(columns)
+        table = [(column.ctypes.data, COLUMN_TYPES.index(column.dtype), column.itemsize) for column in self._columns]
+        self.layout = ColumnMajor(np.array(table, np.int64), self.p)
+
+    def take(self, rows: Any) -> Matrix:
+        return from_columns([column[rows] for column in self._columns])
+
+    def select(self, columns: Any) -> Matrix:
+        return from_columns([self._columns[j] for j in np.arange(self.p)[columns]])
+
+    def dense(self) -> Array:
+        return np.array(self._columns, _FLOAT64).T
+
+
+def from_columns(columns: Sequence[Array]) -> Matrix:
+    return (
+        ColumnMatrix(columns) if len(columns) * len(columns[0]) > SMALL else DenseMatrix(np.array(columns, _FLOAT64).T)
+    )
+
+
+class SparseMatrix(Matrix):
+    sparse = True
+
+    def __init__(self, X: Any, n_jobs: int | None = None) -> None:
+        from scipy import sparse
+
+        self.n, self.p = X.shape
+        if self.p > MOST_COLUMNS:
+            raise ValueError(f"X has {self.p:,} columns; the limit is {MOST_COLUMNS:,}")
+        # SciPy's own conversions trust the indices, so they are checked first.
+        if X.format in ("csr", "csc"):
+            in_order = _check_compressed(X, n_jobs)
+        elif (
+            X.format == "coo"
+            and X.nnz
+            and not all(0 <= at.min() <= at.max() < size for at, size in zip(X.coords, X.shape))
+        ):
+            raise ValueError("sparse X has an index out of range")
+        elif X.format == "bsr":
+            X.copy().check_format(full_check=True)
+        if X.format != "csr" or not in_order:
+            X = X.astype(_FLOAT64, copy=False).tocsr(copy=True) if X.dtype == _FLOAT64 else _widened(X).tocsr()
+            X.has_canonical_format = X.has_sorted_indices = False
+            X.sum_duplicates()
+        columns = np.ascontiguousarray(X.indices, np.int32)
+        starts = np.ascontiguousarray(X.indptr, np.int64)
+        self.layout = CompressedRows(frozen(as_floats(X.data)), frozen(columns.view(np.uint32)), frozen(starts), self.p)
+        self._source, self._build = X, sparse.csr_array
+        self._shifted: tuple[Array, Matrix] | None = None
+
+    @property
+    def entries(self) -> int:
+        return int(self.layout.starts[-1])
+
+    @property
+    def _csr(self) -> Any:
+        return self._build((self.layout.values, self._source.indices, self._source.indptr), shape=(self.n, self.p))
+
+    def take(self, rows: Any) -> Matrix:
+        return SparseMatrix(self._csr[rows])
+
+    def select(self, columns: Any) -> Matrix:
+        return SparseMatrix(self._csr[:, columns])
+
+    def dense(self) -> Array:
+        return self._csr.toarray()
+
+    def shifted(self, shift: Array) -> Matrix:
+        """Only columns far from zero are ever shifted, and those are all but full already."""
+        if self._shifted is None or self._shifted[0] is not shift:
+            moved = self
+            if shift[: self.p].any():
+                moved = SparseMatrix(self._csr - self._build(np.ones((self.n, 1))) @ self._build(shift[None, : self.p]))
+            self._shifted = shift, None if moved is self else moved
+        return self._shifted[1] or self
+
+    def incomplete_rows(self) -> Array:
+        mask, faults = np.zeros(self.n, bool), np.flatnonzero(~np.isfinite(self.layout.values[: self.entries]))
+        mask[np.searchsorted(self.layout.starts, faults, side="right") - 1] = True
+        return mask
+
+
+def _widened(X: Any) -> Any:
+    """A float64 copy whose duplicate entries have not been added up in a narrower type."""
+    X = X.tocoo()
+    return type(X)((X.data.astype(_FLOAT64), X.coords), shape=X.shape)
+
+
+def _check_compressed(X: Any, n_jobs: int | None) -> bool:
+    """Refuse indices that point outside the matrix, and return whether they rise within each line."""
+    lines, length = X.shape if X.format == "csr" else X.shape[::-1]
+    starts = frozen(np.ascontiguousarray(X.indptr, np.int64))
+    indices = frozen(np.require(X.indices, np.int32 if X.indices.dtype == np.int32 else np.int64, "CA"))
+    stored = min(len(indices), len(X.data))
+    if len(starts) != lines + 1 or starts[0] != 0 or starts[-1] > stored or (starts[1:] < starts[:-1]).any():
+        raise ValueError("sparse X has an invalid index pointer (indptr)")
+
+    def task(spans: Spans) -> Array:
+        faults = np.zeros(2, np.int64)
+        for first, last in spans:
+            passes.count_faults(indices, starts, length, first, last, faults)
+        return faults
+
+    outside, unordered = over_rows(task, lines, stored * 2e-10 if lines else 0.0, n_jobs)
+    if outside:
+        raise ValueError(f"sparse X has an index out of range for its shape {X.shape}")
+    return not unordered

@@ -1,0 +1,98 @@
+"""Checked rows, and the sources that solvers read them from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..kernels.vectors import Array
+from .matrices import Matrix, frozen
+from .schema import Schema
+
+NO_WEIGHTS = frozen(np.empty(0))
+
+
+@dataclass
+class Description:
+    """What the columns and targets are."""
+
+    p: int
+    n_targets: int = 1
+    flat_target: bool = True  # y was 1-D
+    schema: Schema | None = None
+    target_names: list[str] | None = None
+    classes: Array | None = None
+    sparse: bool = False
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.schema.features if self.schema else [f"x{j}" for j in range(self.p)]
+
+
+class Source(Protocol):
+    """Rows in memory, in a stream or on a cluster."""
+
+    about: Description
+    repeatable: bool
+
+    def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        """The sum of `task(rows, *arguments)` over all the rows."""
+
+
+@dataclass
+class Rows:
+    X: Matrix
+    Y: Array  # (targets, n); class numbers under log loss
+    weights: Array  # or NO_WEIGHTS
+    about: Description
+    n_jobs: int | None = None
+    dropped: int = 0
+    index: Any = None  # pandas labels, for messages
+    repeatable = True
+
+    def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        return task(self, *arguments)
+
+    def weights_or_ones(self) -> Array:
+        return self.weights if len(self.weights) else np.ones(self.X.n)
+
+    def take(self, rows: Any) -> "Rows":
+        weights = frozen(self.weights[rows]) if len(self.weights) else NO_WEIGHTS
+        Y = frozen(np.ascontiguousarray(self.Y[:, rows]))
+        return replace(self, X=self.X.take(rows), Y=Y, weights=weights, index=None)
+
+    def with_classes(self, classes: Array) -> "Rows":
+        """Numbered by `classes`, which holds all of these rows' own."""
+        own = self.about.classes
+        if own is None or not len(own) or len(own) == len(classes):
+            return self
+        numbers = np.searchsorted(classes, own).astype(float)
+        return replace(self, Y=frozen(numbers[self.Y.astype(np.intp)]), about=replace(self.about, classes=classes))
+
+    def column_name(self, j: int) -> str:
+        """Column j of [X, Y], for a message."""
+        about = self.about
+        if j < about.p:
+            return f"X, column {about.schema.features[j]!r}" if about.schema else f"X, column {j}"
+        if about.target_names:
+            return f"y ({about.target_names[j - about.p]!r})"
+        return "y" if about.flat_target else f"y, column {j - about.p}"
+
+    def refuse_missing(self) -> None:
+        """Raise for the first NaN or infinity, if there is one."""
+        incomplete = self.X.incomplete_rows() | ~np.isfinite(self.Y).all(axis=0)
+        if incomplete.any():
+            i = int(incomplete.argmax())
+            row = np.append(self.X.take(slice(i, i + 1)).dense(), self.Y[:, i])
+            j = int(np.isfinite(row).argmin())
+            raise missing_error(self.column_name(j), incomplete, self.index, row[j])
+
+
+def missing_error(where: str, incomplete: Array, index: Any, value: float = np.nan) -> ValueError:
+    i, count = int(incomplete.argmax()), int(incomplete.sum())
+    kind = "a missing value (NaN)" if np.isnan(value) else "an infinite value (inf)"
+    return ValueError(
+        f"{where} has {kind} in row {i if index is None else index[i]}; "
+        f"pass missing='drop' to leave out incomplete rows ({count:,} found)"
+    )

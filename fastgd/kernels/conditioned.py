@@ -1,0 +1,133 @@
+"""Stochastic steps that need no tuning: centred and scaled on the fly, damped, and variance-reduced."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit import inlined, kernel
+from .lasso import soft_threshold
+from .layouts import Layout, entry, span, zero_entry
+from .losses import Loss, curvature, differentiate, n_scores, steepness
+from .sgd import Draws, take_row
+from .vectors import Array, element, lane_sum, load_like, multiply_add, store
+
+
+class Frame(NamedTuple):
+    """Coordinates in which the problem is well scaled. Lines are padded to a whole vector with zeros.
+
+    A sparse row moves only its own columns, so what acts on every column is divided by how often that one appears.
+    """
+
+    shift: Array  # (width,)
+    gain: Array  # (width,): each column's inverse curvature
+    intercept_gain: float
+    y_shift: float
+    l1: Array  # (width,)
+    l2: Array  # (width,)
+
+
+class Coefficients(NamedTuple):
+    w: Array  # (k, width)
+    b: Array  # (k,)
+
+
+@inlined
+def _measure(
+    X: Layout, i: int, frame: Frame, here: Coefficients, anchor: Coefficients, a: int
+) -> tuple[float, float, float]:
+    """Score a of row i at both points, and the row's squared length in the frame."""
+    first = second = length = zero_entry(X)
+    line = a * here.w.shape[1]
+    for position in span(X, i):
+        j, x = entry(X, i, position)
+        x -= load_like(frame.shift, j, x)
+        first = multiply_add(x, load_like(here.w, line + j, x), first)
+        second = multiply_add(x, load_like(anchor.w, line + j, x), second)
+        length = multiply_add(x * load_like(frame.gain, j, x), x, length)
+    return lane_sum(first) + here.b[a], lane_sum(second) + anchor.b[a], lane_sum(length) + frame.intercept_gain
+
+
+@kernel
+def row_stiffness(
+    draws: Draws, loss: Loss, frame: Frame, here: Coefficients, first: int, last: int, work: Array, out: Array
+) -> None:
+    """out[first:last] = the curvature that each of those draws adds to the problem."""
+    k = n_scores(loss)
+    for position in range(first, last):
+        i, weight = take_row(draws, position)
+        length = bend = 0.0
+        for a in range(k):
+            work[a, 0], _, length = _measure(draws.X, i, frame, here, here, a)
+        differentiate(loss, element(draws.y, i) - frame.y_shift, work, 0)
+        for a in range(k):
+            bend += curvature(loss, work, 0, a, a, 0.0)
+        out[position] = weight * bend * length
+
+
+@kernel
+def damped_steps(
+    draws: Draws, loss: Loss, frame: Frame, here: Coefficients, anchor: Coefficients, drift: Coefficients,
+    reduce_variance: bool, first: int, last: int, rate: float, fade: float, work: Array,
+) -> float:  # fmt: skip
+    """Step through order[first:last] at `rate` less `fade` for each row, and return the summed loss met.
+
+    With `reduce_variance` a row gives only the change in its slope since `anchor`, whose full gradient is `drift`
+    (SVRG). Dividing as an implicit step does keeps any one row from overshooting. `work` is (2k, batch + 1).
+    """
+    X, k, spare, total = draws.X, n_scores(loss), work.shape[1] - 1, 0.0
+    for start in range(first, last, draws.batch):
+        size = draws.batch if start + draws.batch < last else last - start
+        step = (rate - fade * (start - first)) / draws.batch
+        for r in range(size):
+            i, weight = take_row(draws, start + r)
+            length = bend = change = 0.0
+            for a in range(k):
+                work[a, r], work[a, spare], length = _measure(X, i, frame, here, anchor, a)
+            y = element(draws.y, i) - frame.y_shift
+            total += weight * differentiate(loss, y, work, r)
+            if reduce_variance:
+                differentiate(loss, y, work, spare)
+            for a in range(k):
+                work[a, r] -= work[a, spare] if reduce_variance else 0.0
+                bend, change = bend + curvature(loss, work, r, a, a, 0.0), change + abs(work[a, r])
+            damping = weight / (1.0 + step * weight * length * (bend + steepness(loss) * change))
+            for a in range(k):
+                work[a, r] *= damping
+        for r in range(size):
+            for a in range(k):
+                _move(X, np.intp(element(draws.order, start + r)), frame, here, drift, a, step, work[a, r])
+    return total
+
+
+@inlined
+def _move(
+    X: Layout, i: int, frame: Frame, here: Coefficients, drift: Coefficients, a: int, step: float, slope: float
+) -> None:
+    line = a * here.w.shape[1]
+    for position in span(X, i):
+        j, x = entry(X, i, position)
+        pace = step * load_like(frame.gain, j, x)
+        shrink = 1.0 / multiply_add(pace, load_like(frame.l2, j, x), 1.0)
+        pull = multiply_add(slope, x - load_like(frame.shift, j, x), load_like(drift.w, line + j, x))
+        moved = multiply_add(-pace, pull, load_like(here.w, line + j, x))
+        store(here.w, line + j, shrink * soft_threshold(moved, pace * load_like(frame.l1, j, x)))
+    here.b[a] -= step * frame.intercept_gain * (slope + drift.b[a])
+
+
+@kernel
+def allot(shares: Array, rows: Array, phase: float, pool: Array) -> None:
+    """Fill `pool` with `rows`, each as often as its share, rounded up or down (systematic sampling)."""
+    filled = 0
+    for position in range(len(rows)):
+        phase += shares[position]
+        while filled < len(pool) and (filled + 1 <= phase or position == len(rows) - 1):
+            pool[filled] = rows[position]
+            filled += 1
+
+
+@kernel
+def add_presence(X: Layout, rows: Array, shares: Array, first: int, last: int, out: Array) -> None:
+    """Add each sparse row's share to the columns in which it has an entry."""
+    for at in range(first, last):
+        for position in span(X, np.intp(rows[at])):
+            out[entry(X, np.intp(rows[at]), position)[0]] += shares[at]

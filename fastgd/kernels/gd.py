@@ -1,0 +1,171 @@
+"""The textbook update, and full-batch epochs of it. Parameters are flat, in the user's units."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..jit import inlined, kernel, polymorphic
+from .elementary import exp, log
+from .lasso import soft_threshold
+from .layouts import Layout
+from .losses import Loss
+from .passes import GRADIENT, loss_sums
+from .vectors import LANES, Array, element, lane_sum, load, magnitude, multiply_add, splat, store
+
+
+class Rule(NamedTuple):
+    rate: float  # zero asks for the exact step of a quadratic
+    decay: float
+    momentum: float
+    average: bool
+    l1: float
+    l2: float
+
+
+class Iterate(NamedTuple):
+    """Each (k, width), a whole number of vectors wide, with the intercept at p and zeros after it."""
+
+    theta: Array
+    gradient: Array  # of the mean loss
+    velocity: Array
+    total: Array  # of the iterates, for their average
+    free: Array  # one where a parameter may move
+    penalised: Array
+
+
+@inlined
+def rate_at(rule: Rule, step: int) -> float:
+    return rule.rate * exp(-rule.decay * log(float(step))) if rule.decay else rule.rate
+
+
+@kernel
+def update(state: Iterate, rule: Rule, rate: float) -> None:
+    """One step on every parameter at once."""
+    for j in range(0, state.theta.size, LANES):
+        w, penalised = load(state.theta, j), load(state.penalised, j)
+        step = (-rate * load(state.free, j)) * multiply_add(rule.l2 * penalised, w, load(state.gradient, j))
+        if rule.momentum:
+            step = multiply_add(rule.momentum, load(state.velocity, j), step)
+        moved = soft_threshold(w + step, rate * rule.l1 * penalised) if rule.l1 else w + step
+        if rule.momentum:
+            store(state.velocity, j, moved - w if rule.l1 else step)
+        if rule.average:
+            store(state.total, j, load(state.total, j) + moved)
+        store(state.theta, j, moved)
+
+
+@inlined
+def penalty(state: Iterate, rule: Rule) -> float:
+    total = splat(0.0)
+    for j in range(0, state.theta.size if rule.l1 or rule.l2 else 0, LANES):
+        w = load(state.theta, j) * load(state.penalised, j)
+        total += multiply_add(0.5 * rule.l2 * w, w, rule.l1 * magnitude(w))
+    return lane_sum(total)
+
+
+@polymorphic
+def mean_loss(model: Any, theta: Array, gradient: Array) -> float:
+    """Return the mean loss at theta, and write its gradient."""
+    return 0.0
+
+
+@polymorphic
+def step_length(model: Any, state: Iterate, rule: Rule, step: int) -> float:
+    return rate_at(rule, step)
+
+
+class Moments(NamedTuple):
+    """Squared error from its moments: an epoch costs p², whatever the number of rows."""
+
+    covariance: Array  # (width / LANES, p, LANES): strips of columns, so that it is read in order
+    cross: Array  # (width,): the columns' covariance with y
+    mean: Array  # (width,), with a one at p
+    y_mean: float
+    y_variance: float
+    spare: Array  # (2, width)
+
+    def mean_loss(self, theta: Array, gradient: Array) -> float:
+        level, fitted = _apply_moments(self, theta, 1.0, gradient)
+        return 0.5 * (level * level + (fitted + self.y_variance if fitted > -self.y_variance else 0.0))
+
+    def step_length(self, state: Iterate, rule: Rule, step: int) -> float:
+        if rule.rate:
+            return rate_at(rule, step)
+        length = shrinkage = 0.0
+        for j in range(state.theta.size):
+            slope = state.gradient[0, j] + rule.l2 * state.penalised[0, j] * state.theta[0, j]
+            self.spare[0, j] = slope = slope * state.free[0, j]
+            length += slope * slope
+            shrinkage += rule.l2 * state.penalised[0, j] * slope * slope
+        level, fitted = _apply_moments(self, self.spare[:1], 0.0, self.spare[1:])
+        bend = level * level + fitted + shrinkage
+        return length / bend if bend > 0 else 0.0
+
+
+@inlined
+def _apply_moments(model: Moments, theta: Array, with_y: float, gradient: Array) -> tuple[float, float]:
+    """Write the gradient; return the mean residual, and wᵀ(Cw - 2c), which is the residuals' variance less y's."""
+    p, width = model.covariance.shape[1], len(model.mean)
+    level = fitted = splat(0.0)
+    for j in range(0, width, LANES):
+        level = multiply_add(load(model.mean, j), load(theta, j), level)
+    residual = lane_sum(level) - with_y * model.y_mean
+    for j in range(0, width, LANES):
+        cross = with_y * load(model.cross, j)
+        even, odd = -cross, splat(0.0)
+        for i in range(0, p - 1, 2):
+            even = multiply_add(element(theta, i), load(model.covariance, j * p + i * LANES), even)
+            odd = multiply_add(element(theta, i + 1), load(model.covariance, j * p + (i + 1) * LANES), odd)
+        if p % 2:
+            odd = multiply_add(element(theta, p - 1), load(model.covariance, j * p + (p - 1) * LANES), odd)
+        fitted = multiply_add(load(theta, j), even + odd - cross, fitted)
+        store(gradient, j, multiply_add(residual, load(model.mean, j), even + odd))
+    return residual, lane_sum(fitted)
+
+
+class Batch(NamedTuple):
+    """Any loss on rows too few to share between threads."""
+
+    X: Layout
+    y: Array
+    s: Array
+    loss: Loss
+    origin: Array  # zeros (p + 1,)
+    total_weight: float
+    block: Array
+    work: Array
+    unused: Array
+
+    def mean_loss(self, theta: Array, gradient: Array) -> float:
+        for j in range(gradient.size):
+            store(gradient, j, 0.0)
+        total = loss_sums(
+            self.X, self.y, self.s, self.loss, self.origin, theta, np.intp(0), len(self.y),
+            np.intp(GRADIENT), self.block, self.block, self.work, gradient, self.unused,
+        )  # fmt: skip
+        for j in range(gradient.size):
+            store(gradient, j, element(gradient, j) / self.total_weight)
+        return total / self.total_weight
+
+
+@kernel
+def evaluate(model: Any, theta: Array, gradient: Array) -> float:
+    return mean_loss(model, theta, gradient)
+
+
+@kernel
+def descend(
+    model: Any, state: Iterate, rule: Rule, done: int, relative: float, absolute: float, high: float, objectives: Array
+) -> tuple[int, bool]:
+    """Fill `objectives` with the epochs after `done`; stop once one passes `high` or changes by next to nothing.
+
+    Returns the count, and whether it was the latter.
+    """
+    before = mean_loss(model, state.theta, state.gradient) + penalty(state, rule)
+    for epoch in range(len(objectives)):
+        update(state, rule, step_length(model, state, rule, done + epoch + 1))
+        objectives[epoch] = after = mean_loss(model, state.theta, state.gradient) + penalty(state, rule)
+        if not after < high or abs(before - after) <= relative * after + absolute:
+            return epoch + 1, after < high
+        before = after
+    return len(objectives), False

@@ -1,0 +1,207 @@
+"""From sums of products to least-squares coefficients, by a Cholesky factor on centred, scaled columns.
+
+A factor is L (p, p) with `basis` and `scale`: the leading square of L is the lower factor for the columns
+basis[:rank], each divided by its scale. G is the output of `centre_products` for p columns and k targets.
+"""
+
+import math
+
+import numpy as np
+
+from ..jit import helper, kernel
+from .vectors import LANES, Array, element, lane_sum, load_first, multiply_add, splat, store
+
+EPSILON = float(np.finfo(float).eps)
+SMALLEST_VARIANCE = 1e-280
+FINE, OFF_CENTRE, FLAT, NOT_FINITE = 0, 1, 2, 4  # flags
+_FAR = 64.0  # a shift this many variances from the mean costs two digits
+
+
+@helper
+def dot(a: Array, a_offset: int, b: Array, b_offset: int, count: int) -> float:
+    total = splat(0.0)
+    for j in range(0, count, LANES):
+        total = multiply_add(load_first(a, a_offset + j, count - j), load_first(b, b_offset + j, count - j), total)
+    return lane_sum(total)
+
+
+@helper
+def add_multiple(factor: float, a: Array, a_offset: int, b: Array, b_offset: int, count: int) -> None:
+    for j in range(count):
+        store(b, b_offset + j, multiply_add(factor, element(a, a_offset + j), element(b, b_offset + j)))
+
+
+@helper
+def _column_flags(shift: float, offset: float, variance: float) -> int:
+    if not variance < math.inf:
+        return NOT_FINITE
+    if offset * offset > _FAR * variance + (4 * EPSILON * shift) ** 2:
+        return OFF_CENTRE
+    return FLAT if variance < SMALLEST_VARIANCE and abs(shift) < 1e-100 else FINE
+
+
+@kernel
+def centre_products(G: Array, shift: Array) -> int:
+    """Turn `product_sums` into covariances G[:m, :m], means less the shift G[m, :m], and the weight G[m, m]."""
+    m, flags = len(shift), FINE
+    share = 1.0 / G[m, m] if G[m, m] > 0 else 0.0
+    for j in range(m):
+        G[m, j] = G[j, m] * share
+    for low in range(0, m, 32):  # in bands, so that the mirrored writes stay in cache
+        for j in range(low, m):
+            for i in range(low, j + 1 if j < low + 32 else low + 32):
+                G[i, j] = G[j, i] = G[i, j] * share - G[m, i] * G[m, j]
+    for j in range(m):
+        flags |= _column_flags(shift[j], G[m, j], G[j, j])
+    return flags
+
+
+@kernel
+def centre_squares(sums: Array, shift: Array) -> int:
+    """Turn `square_sums` into means less the shift sums[0, :m] and variances sums[1, :m]."""
+    m, flags = len(shift), FINE
+    share = 1.0 / sums[0, m] if sums[0, m] > 0 else 0.0
+    for j in range(m):
+        sums[0, j] *= share
+        sums[1, j] = sums[1, j] * share - sums[0, j] * sums[0, j]
+        flags |= _column_flags(shift[j], sums[0, j], sums[1, j])
+    return flags
+
+
+@kernel
+def add_rows(X: Array, Y: Array, s: Array, shift: Array, G: Array, deviation: Array) -> None:
+    """Welford's update of the output of `centre_products` by the few rows X (n, p) and Y (n, k)."""
+    m, p = len(shift), X.shape[1]
+    for i in range(len(X)):
+        weight = s[i] if len(s) else 1.0
+        if weight > 0:
+            G[m, m] += weight
+            share = weight / G[m, m]
+            for j in range(m):
+                deviation[j] = ((X[i, j] if j < p else Y[i, j - p]) - shift[j]) - G[m, j]
+                G[m, j] += share * deviation[j]
+            for j in range(m):
+                for other in range(m):
+                    at = j * G.shape[1] + other
+                    store(G, at, (1 - share) * (element(G, at) + share * (deviation[j] * element(deviation, other))))
+
+
+@helper
+def _second_moment(G: Array, shift: Array, intercept: bool, i: int, j: int) -> float:
+    m = len(shift)
+    return G[i, j] if intercept else G[i, j] + (shift[i] + G[m, i]) * (shift[j] + G[m, j])
+
+
+@kernel
+def scale_gram(G: Array, shift: Array, intercept: bool, l2: float, L: Array, basis: Array, scale: Array) -> int:
+    """Fill the lower triangle of L with the penalised Gram matrix of the columns that vary, and return their count."""
+    rank = 0
+    for j in range(len(basis)):
+        size = _second_moment(G, shift, intercept, j, j)
+        if size > (EPSILON * shift[j]) ** 2:
+            basis[rank], scale[rank] = j, math.sqrt(size + l2)
+            for i in range(rank):
+                L[rank, i] = _second_moment(G, shift, intercept, j, basis[i]) / (scale[i] * scale[rank])
+            L[rank, rank] = 1.0
+            rank += 1
+    return rank
+
+
+@kernel
+def cholesky(L: Array, rank: int) -> bool:
+    """Factor in place; False if the matrix is singular to working precision."""
+    p = L.shape[1]
+    for i in range(rank):
+        for j in range(i):
+            L[i, j] = (L[i, j] - dot(L, i * p, L, j * p, j)) / L[j, j]
+        pivot = L[i, i] - dot(L, i * p, L, i * p, i)
+        if not pivot > 16 * EPSILON:
+            return False
+        L[i, i] = math.sqrt(pivot)
+    return True
+
+
+@helper
+def substitute(L: Array, rank: int, x: Array) -> float:
+    """Solve L·Lᵀ·x = b in place, and return bᵀx."""
+    p = L.shape[1]
+    for i in range(rank):
+        x[i] = (x[i] - dot(L, i * p, x, 0, i)) / L[i, i]
+    energy = dot(x, 0, x, 0, rank)
+    for i in range(rank - 1, -1, -1):
+        x[i] /= L[i, i]
+        add_multiple(-x[i], L, i * p, x, 0, i)
+    return energy
+
+
+@kernel
+def amplification(L: Array, rank: int, x: Array) -> float:
+    """Estimate the norm of the inverse of L·Lᵀ by inverse iteration."""
+    for i in range(rank):
+        x[i] = (i * 0.6180339887 + 0.3) % 1.0 - 0.45
+    growth = 1.0
+    for _ in range(3 if rank else 0):
+        before = dot(x, 0, x, 0, rank)
+        substitute(L, rank, x)
+        growth = math.sqrt(dot(x, 0, x, 0, rank) / before)
+    return growth
+
+
+@kernel
+def solve_moments(
+    G: Array, shift: Array, intercept: bool, L: Array, rank: int, basis: Array, scale: Array,
+    x: Array, theta: Array, squares: Array,
+) -> float:  # fmt: skip
+    """Write theta (k, p + 1), which starts as zeros, and twice each target's objective into `squares`.
+
+    Returns a bound on theta's relative error on scaled columns; infinity where this factor cannot tell the rank.
+    """
+    m, p = len(shift), len(basis)
+    growth, worst = amplification(L, rank, x), 0.0
+    for i in range(rank):  # the rounding of a column with a large offset can hide a dependence
+        if growth * (EPSILON * shift[basis[i]] / scale[i]) ** 2 > 0.5 or not growth < 1e12:
+            return math.inf
+    for a in range(m - p):
+        for i in range(rank):
+            x[i] = _second_moment(G, shift, intercept, p + a, basis[i]) / scale[i]
+        spread = _second_moment(G, shift, intercept, p + a, p + a)
+        squares[a] = spread - substitute(L, rank, x)
+        size = dot(x, 0, x, 0, rank)
+        error = 8 * EPSILON * growth * (1 + math.sqrt(spread / size) if size > 0 else 1.0)
+        worst = error if error > worst else worst
+        if squares[a] < 1e-5 * (spread + size):  # cancelled: only the rows can give it
+            squares[a] = -1.0
+        level = shift[p + a] + G[m, p + a]
+        for i in range(rank):
+            theta[a, basis[i]] = x[i] / scale[i]
+            level -= theta[a, basis[i]] * (shift[basis[i]] + G[m, basis[i]])
+        theta[a, p] = level if intercept else 0.0
+    return worst if worst < 1 else 1.0
+
+
+@kernel
+def correct(
+    sums: Array, G: Array, shift: Array, intercept: bool, l2: float, L: Array, rank: int, basis: Array,
+    scale: Array, x: Array, theta: Array, squares: Array,
+) -> float:  # fmt: skip
+    """Take one refinement step from the output of `gather_lanes`, and return its relative size."""
+    m, p = len(shift), len(basis)
+    worst = 0.0
+    for a in range(m - p):
+        level = (sums[0, a, p] + sums[1, a, p]) / G[m, m] if intercept else 0.0
+        size = 0.0
+        squares[a] = (sums[0, a, p + 1] + sums[1, a, p + 1]) / G[m, m] - level * level
+        for i in range(rank):
+            j = basis[i]
+            x[i] = ((sums[0, a, j] + sums[1, a, j]) / G[m, m] - G[m, j] * level - l2 * theta[a, j]) / scale[i]
+            size += (theta[a, j] * scale[i]) ** 2
+            squares[a] += l2 * theta[a, j] * theta[a, j]
+        gain = substitute(L, rank, x)
+        squares[a] = squares[a] - gain if gain < squares[a] else 0.0
+        change = dot(x, 0, x, 0, rank)
+        worst = change / (size + change) if change > worst * (size + change) else worst
+        for i in range(rank):
+            theta[a, basis[i]] += x[i] / scale[i]
+            level -= x[i] / scale[i] * (shift[basis[i]] + G[m, basis[i]])
+        theta[a, p] += level if intercept else 0.0
+    return math.sqrt(worst)

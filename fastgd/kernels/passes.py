@@ -1,0 +1,198 @@
+"""Full passes over the rows [first, last), each adding into its outputs.
+
+Y is (targets, n); s holds the weights, or is empty. Scratch arrays come from `scratch`.
+"""
+
+import numpy as np
+
+from ..jit import inlined, kernel
+from .blocks import ROW_MULTIPLE
+from .layouts import Layout, add_gradient, add_products, add_squares, held, load_block, score_block
+from .losses import Loss, curvature, differentiate, n_scores
+from .tiles import SIDE, STRIP
+from .vectors import (
+    LANES,
+    Array,
+    aligned_zeros,
+    element,
+    if_less,
+    lane_sum,
+    load,
+    load_first,
+    padded,
+    prefetch,
+    splat,
+    store,
+)
+
+GRADIENT, DIAGONAL, BLOCKS, HESSIAN = range(4)  # how much of the second derivative a pass takes
+_LANE_NUMBERS = np.arange(float(LANES))
+
+
+def block_rows(n_lines: int, order: int) -> int:
+    """Small blocks stay in L1; a wide Gram matrix needs long ones to pay for each visit to it."""
+    if order >= BLOCKS and n_lines > 320:
+        return 384
+    return max(32, ROW_MULTIPLE) if n_lines > 1500 else 64 if 6 < n_lines < 16 else 128
+
+
+def scratch(n_lines: int, rows: int) -> Array:
+    """Lines with room for whole tiles, spaced by an extra vector so that they do not share cache sets."""
+    return aligned_zeros(n_lines + max(LANES, STRIP), rows + LANES)
+
+
+def product_width(m: int) -> int:
+    return padded(m, SIDE)
+
+
+@inlined
+def block_length(block: Array, start: int, last: int) -> int:
+    capacity = block.shape[1] - LANES
+    return capacity if start + capacity < last else last - start
+
+
+@inlined
+def load_rows(X: Layout, s: Array, start: int, rows: int, shift: Array, block: Array, n_targets: int, h: Array) -> None:
+    """Fill a block but for its targets, and h with the weights, which are zero past the last row."""
+    load_block(X, start, rows, shift, block)
+    for i in range(0, rows, LANES):
+        store(block, (held(X) + n_targets) * block.shape[1] + i, splat(1.0))
+        if len(s):
+            prefetch(s, start + i + 2 * rows)
+            store(h, i, load_first(s, start + i, rows - i))
+        else:
+            store(h, i, if_less(load(_LANE_NUMBERS, 0), rows - i, 1.0, 0.0))
+
+
+@inlined
+def _load_with_targets(
+    X: Layout, Y: Array, s: Array, start: int, rows: int, shift: Array, block: Array, h: Array
+) -> None:
+    load_rows(X, s, start, rows, shift, block, len(Y), h)
+    for a in range(len(Y)):
+        for i in range(0, rows, LANES):
+            at = a * Y.shape[1] + start + i
+            prefetch(Y, at + 2 * rows)
+            store(block, (held(X) + a) * block.shape[1] + i, load_first(Y, at, rows - i) - shift[X.p + a])
+
+
+@kernel
+def leading_mean(X: Layout, Y: Array, s: Array, first: int, last: int, block: Array, h: Array, shift: Array) -> None:
+    """Turn shift (p + targets,) from zeros into the mean of one block: exactly so for a constant column."""
+    rows = block_length(block, first, last)
+    _load_with_targets(X, Y, s, first, rows, shift, block, h)
+    total, anchor = 0.0, 0
+    for i in range(rows):
+        total += element(h, i)
+        anchor = i if element(h, i) > 0 else anchor
+    for j in range(held(X) + len(Y) if total > 0 else 0):
+        origin, deviation = block[j, anchor], splat(0.0)
+        for i in range(0, rows, LANES):
+            deviation += load(h, i) * (load(block, j * block.shape[1] + i) - origin)
+        shift[X.p - held(X) + j] = origin + lane_sum(deviation) / total
+
+
+@kernel
+def product_sums(
+    X: Layout, Y: Array, s: Array, shift: Array, first: int, last: int, block: Array, h: Array, G: Array
+) -> None:
+    """Upper triangle of G += Zᵀ·diag(s)·Z for Z = [X - shift, Y - shift, 1]."""
+    for start in range(first, last, block.shape[1] - LANES):
+        rows = block_length(block, start, last)
+        _load_with_targets(X, Y, s, start, rows, shift, block, h)
+        add_products(X, start, rows, block, len(shift) + 1, h, len(s) > 0 or rows % LANES != 0, block, G)
+
+
+@kernel
+def square_sums(
+    X: Layout, Y: Array, s: Array, shift: Array, first: int, last: int, block: Array, h: Array, out: Array
+) -> None:
+    """As `product_sums`, but out (2, m) takes only the last column and the diagonal."""
+    for start in range(first, last, block.shape[1] - LANES):
+        rows = block_length(block, start, last)
+        _load_with_targets(X, Y, s, start, rows, shift, block, h)
+        add_squares(X, start, rows, block, len(shift) + 1, h, out)
+
+
+@kernel
+def loss_sums(
+    X: Layout, y: Array, s: Array, loss: Loss, shift: Array, theta: Array, first: int, last: int,
+    order: int, block: Array, scaled: Array, work: Array, gradient: Array, second: Array,
+) -> float:  # fmt: skip
+    """Return the summed loss of y - shift[p] at theta (k, p + 1), and add up its derivatives.
+
+    `second` takes a (2, p + 1) for each score under DIAGONAL, a triangle for each under BLOCKS, and one for each
+    pair under HESSIAN. `work` has 2k + 2 lines. With one score, `scaled` may be `block`.
+    """
+    k, total = n_scores(loss), 0.0
+    weights, h = work[2 * k], work[2 * k + 1]
+    for start in range(first, last, block.shape[1] - LANES):
+        rows = block_length(block, start, last)
+        load_rows(X, s, start, rows, shift, block, 0, weights)
+        for a in range(k):
+            score_block(X, start, rows, block, theta, a, work)
+        value = splat(0.0)
+        for i in range(0, rows, LANES):
+            prefetch(y, start + i + 2 * rows)
+            weight = load(weights, i)
+            for a in range(k):  # a dropped row may score anything
+                store(work, a * work.shape[1] + i, if_less(0.0, weight, load(work, a * work.shape[1] + i), 0.0))
+            value += weight * differentiate(loss, load_first(y, start + i, rows - i) - shift[X.p], work, i)
+            for a in range(k):
+                store(work, a * work.shape[1] + i, weight * load(work, a * work.shape[1] + i))
+        total += lane_sum(value)
+        for a in range(k):
+            add_gradient(X, start, rows, block, work, a, gradient)
+        pair = 0
+        for a in range(k if order != GRADIENT else 0):
+            for b in range(a, k if order == HESSIAN else a + 1):
+                for i in range(0, rows, LANES):
+                    weight = load(weights, i)
+                    store(h, i, weight * curvature(loss, work, i, a, b, weight))
+                if order >= BLOCKS:
+                    add_products(X, start, rows, block, X.p + 1, h, True, scaled, second[pair])
+                else:
+                    add_squares(X, start, rows, block, X.p + 1, h, second[pair])
+                pair += 1
+    return total
+
+
+@kernel
+def write_scores(
+    X: Layout, shift: Array, theta: Array, first: int, last: int, block: Array, work: Array, out: Array
+) -> None:
+    """out (n, k) = (X - shift) @ theta[:, :p].T + theta[:, p]."""
+    k = len(theta)
+    for start in range(first, last, block.shape[1] - LANES):
+        rows = block_length(block, start, last)
+        load_rows(X, shift[:0], start, rows, shift, block, 0, work[k])
+        for a in range(k):
+            score_block(X, start, rows, block, theta, a, work)
+            for i in range(rows):
+                store(out, (start + i) * k + a, element(work, a * work.shape[1] + i))
+
+
+@kernel
+def write_rows(X: Layout, shift: Array, first: int, last: int, block: Array, out: Array) -> None:
+    """out (last - first, p) = X[first:last] - shift, for a dense layout."""
+    for start in range(first, last, block.shape[1] - LANES):
+        rows = block_length(block, start, last)
+        load_block(X, start, rows, shift, block)
+        for i in range(rows):
+            for j in range(X.p):
+                store(out, (start - first + i) * X.p + j, element(block, j * block.shape[1] + i))
+
+
+@kernel
+def count_faults(columns: Array, starts: Array, p: int, first: int, last: int, out: Array) -> None:
+    """Add the CSR column numbers that are out of range to out[0], and those out of order to out[1]."""
+    outside = unordered = 0
+    for position in range(starts[first], starts[last]):
+        outside += np.uint64(element(columns, position)) >= np.uint64(p)
+    for position in range(starts[first] + 1, starts[last]):
+        unordered += element(columns, position) <= element(columns, position - 1)
+    for i in range(first + 1, last):  # a drop from one row to the next is in order
+        if starts[first] < starts[i] < starts[i + 1]:
+            unordered -= columns[starts[i]] <= columns[starts[i] - 1]
+    out[0] += outside
+    out[1] += unordered

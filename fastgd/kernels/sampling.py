@@ -1,0 +1,39 @@
+"""Row orders from a counter-based generator: an epoch's order depends on the key and its number alone."""
+
+import numpy as np
+
+from ..jit import inlined, kernel
+from .vectors import Array, element, store
+
+SHUFFLE, REPLACEMENT, GIVEN = 0, 1, 2
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inlined
+def _mix(bits: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def _below(bits: np.uint64, bound: int) -> int:
+    """bits·bound / 2⁶⁴, for a bound under 2³²."""
+    half, limit = np.uint64(32), np.uint64(bound)
+    return np.intp(((bits >> half) * limit + (((bits & np.uint64(0xFFFFFFFF)) * limit) >> half)) >> half)
+
+
+@kernel
+def draw_order(sampling: int, key: int, epoch: int, pool: Array, order: Array) -> None:
+    """Fill `order` with the rows of `pool`, or of range(len(order)) if that is empty."""
+    n, counter = len(order), _mix(np.uint64(key) + _mix(np.uint64(epoch)))
+    for i in range(n if sampling != GIVEN else 0):
+        counter += _GOLDEN
+        if sampling == SHUFFLE:  # Fisher-Yates, inside out
+            j = _below(_mix(counter), i + 1)
+            store(order, i, element(order, j))
+            store(order, j, element(pool, i) if len(pool) else i)
+        else:
+            j = _below(_mix(counter), n)
+            store(order, i, element(pool, j) if len(pool) else j)

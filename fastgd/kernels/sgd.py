@@ -1,0 +1,254 @@
+"""Stochastic and mini-batch epochs of the textbook update.
+
+One epoch loop drives three steppers, which give the same iterates at different costs.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..jit import inlined, kernel, polymorphic
+from .gd import Iterate, Rule, penalty, rate_at, update
+from .lasso import soft_threshold
+from .layouts import Layout, add_row, entry, prefetch_row, row_dot, span
+from .losses import Loss, differentiate, n_scores, terms
+from .sampling import draw_order
+from .vectors import LANES, Array, element, lane_sum, load, multiply_add, prefetch, splat, store
+
+
+class Draws(NamedTuple):
+    """The rows, and the order in which this epoch meets them."""
+
+    X: Layout
+    y: Array
+    s: Array  # or empty
+    unit: float  # brings the weights to a mean of one
+    order: Array
+    batch: int
+    ahead: int  # how many places early a row is prefetched
+
+
+@inlined
+def take_row(draws: Draws, position: int) -> tuple[int, float]:
+    """The row at this place in the order, and its weight. Shuffled rows miss the cache, so ask for a later one."""
+    if position + 2 * draws.ahead < len(draws.order):
+        soon = np.intp(element(draws.order, position + draws.ahead))
+        prefetch_row(draws.X, soon, np.intp(element(draws.order, position + 2 * draws.ahead)))
+        prefetch(draws.y, soon)
+        if len(draws.s):
+            prefetch(draws.s, soon)
+    i = np.intp(element(draws.order, position))
+    return i, element(draws.s, i) * draws.unit if len(draws.s) else 1.0
+
+
+@polymorphic
+def take_steps(
+    stepper: Any, state: Iterate, draws: Draws, loss: Loss, rule: Rule, first: int, last: int, done: int
+) -> float:
+    """Make the updates after number `done`, on order[first:last]; return the summed loss met."""
+    return 0.0
+
+
+@polymorphic
+def settle(stepper: Any, state: Iterate) -> None:
+    """Bring `state` up to date with whatever the stepper has put off."""
+
+
+class Swept(NamedTuple):
+    """Any rule, at a sweep over the parameters for each batch."""
+
+    work: Array  # (3k, 1)
+
+    def take_steps(
+        self, state: Iterate, draws: Draws, loss: Loss, rule: Rule, first: int, last: int, done: int
+    ) -> float:
+        X, k, width, total = draws.X, n_scores(loss), state.theta.shape[1], 0.0
+        for start in range(first, last, draws.batch):
+            stop = start + draws.batch if start + draws.batch < last else last
+            share = 1.0 / (stop - start)
+            for j in range(0, k * width, LANES):
+                store(state.gradient, j, splat(0.0))
+            for a in range(k):
+                store(self.work, 2 * k + a, 0.0)
+            for position in range(start, stop):
+                i, weight = take_row(draws, position)
+                for a in range(k):
+                    store(self.work, a, row_dot(X, i, state.theta, a * width) + element(state.theta, a * width + X.p))
+                total += weight * differentiate(loss, element(draws.y, i), self.work, 0)
+                for a in range(k):
+                    slope = share * weight * element(self.work, a)
+                    add_row(X, i, slope, state.gradient, a * width)
+                    store(self.work, 2 * k + a, element(self.work, 2 * k + a) + slope)
+            for a in range(k):
+                store(state.gradient, a * width + X.p, element(self.work, 2 * k + a))
+            done += 1
+            update(state, rule, rate_at(rule, done))
+        return total
+
+
+class Grouped(NamedTuple):
+    """Plain steps on single dense rows, four at a time.
+
+    Each update waits on the last, which limits a simple loop. Here one sweep takes the four rows' products with
+    w and with each other; the four steps follow from those in scalars, and a second sweep applies them.
+    """
+
+    def take_steps(
+        self, state: Iterate, draws: Draws, loss: Loss, rule: Rule, first: int, last: int, done: int
+    ) -> float:
+        X, w, total = draws.X, state.theta, 0.0
+        b, free = w[0, X.p], state.free[0, X.p]
+        for at in range(first, last, 4):
+            left, step = last - at, done + at - first
+            (i0, s0), (i1, s1) = take_row(draws, at), take_row(draws, at + 1 if left > 1 else at)
+            i2, s2 = take_row(draws, at + 2 if left > 2 else at)
+            i3, s3 = take_row(draws, at + 3 if left > 3 else at)
+            z0 = z1 = z2 = z3 = g01 = g02 = g03 = g12 = g13 = g23 = splat(0.0)
+            for j in span(X, i0):
+                x0, x1, x2, x3, v = (
+                    entry(X, i0, j)[1],
+                    entry(X, i1, j)[1],
+                    entry(X, i2, j)[1],
+                    entry(X, i3, j)[1],
+                    load(w, j),
+                )
+                z0, z1, z2, z3 = (
+                    multiply_add(x0, v, z0),
+                    multiply_add(x1, v, z1),
+                    multiply_add(x2, v, z2),
+                    multiply_add(x3, v, z3),
+                )
+                g01, g02, g03 = multiply_add(x0, x1, g01), multiply_add(x0, x2, g02), multiply_add(x0, x3, g03)
+                g12, g13, g23 = multiply_add(x1, x2, g12), multiply_add(x1, x3, g13), multiply_add(x2, x3, g23)
+            v0, e0, c0 = _single(loss, rule, draws.y[i0], lane_sum(z0) + b, s0, step + 1, True)
+            a1, a2, a3 = (
+                multiply_add(e0, lane_sum(g01), c0 * lane_sum(z1)),
+                multiply_add(e0, lane_sum(g02), c0 * lane_sum(z2)),
+                multiply_add(e0, lane_sum(g03), c0 * lane_sum(z3)),
+            )
+            b = multiply_add(e0, free, b)
+            v1, e1, c1 = _single(loss, rule, draws.y[i1], a1 + b, s1, step + 2, left > 1)
+            a2, a3 = multiply_add(e1, lane_sum(g12), c1 * a2), multiply_add(e1, lane_sum(g13), c1 * a3)
+            b = multiply_add(e1, free, b)
+            v2, e2, c2 = _single(loss, rule, draws.y[i2], a2 + b, s2, step + 3, left > 2)
+            a3, b = multiply_add(e2, lane_sum(g23), c2 * a3), multiply_add(e2, free, b)
+            v3, e3, c3 = _single(loss, rule, draws.y[i3], a3 + b, s3, step + 4, left > 3)
+            b, total = multiply_add(e3, free, b), total + ((v0 + v1) + (v2 + v3))
+            keep, e0, e1, e2 = c0 * c1 * c2 * c3, e0 * (c1 * c2 * c3), e1 * (c2 * c3), e2 * c3
+            for j in span(X, i0):
+                v = multiply_add(e1, entry(X, i1, j)[1], multiply_add(e0, entry(X, i0, j)[1], keep * load(w, j)))
+                store(w, j, multiply_add(e3, entry(X, i3, j)[1], multiply_add(e2, entry(X, i2, j)[1], v)))
+        w[0, X.p] = b
+        return total
+
+
+@inlined
+def _single(
+    loss: Loss, rule: Rule, y: float, z: float, weight: float, step: int, real: bool
+) -> tuple[float, float, float]:
+    """The loss met, and e and c of the update w = c·w + e·x."""
+    if not real:
+        return 0.0, 0.0, 1.0
+    value, slope, _ = terms(loss, y, z)
+    rate = rate_at(rule, step)
+    return weight * value, (-rate * weight) * slope, 1.0 - rate * rule.l2
+
+
+class Lazy(NamedTuple):
+    """Steps that cost a sparse row's non-zeros, for any rule without momentum that does not average under L1.
+
+    The coefficients are scale·theta, so that L2 is one product. The L1 thresholds add up, and each coefficient
+    pays what it owes when it is next read. The iterates' sum is total + weight·theta.
+    """
+
+    work: Array  # (2k, batch)
+    paid: Array  # (width,): the running threshold when each column was last read
+    running: Array  # scale, threshold, weight
+
+    def take_steps(
+        self, state: Iterate, draws: Draws, loss: Loss, rule: Rule, first: int, last: int, done: int
+    ) -> float:
+        X, w, k, width, total = draws.X, state.theta, n_scores(loss), state.theta.shape[1], 0.0
+        for start in range(first, last, draws.batch):
+            size = draws.batch if start + draws.batch < last else last - start
+            for r in range(size):
+                i, weight = take_row(draws, start + r)
+                for position in span(X, i) if rule.l1 else range(0):
+                    _pay(self, w, entry(X, i, position)[0])
+                for a in range(k):
+                    self.work[a, r] = self.running[0] * row_dot(X, i, w, a * width) + w[a, X.p]
+                total += weight * differentiate(loss, element(draws.y, i), self.work, r)
+                for a in range(k):
+                    self.work[a, r] *= weight
+            done += 1
+            rate = rate_at(rule, done)
+            if not abs(self.running[0] * (1.0 - rate * rule.l2)) > (1e-4 if rule.average else 1e-100):
+                fold(self, state, 1.0 - rate * rule.l2)
+            else:
+                self.running[0] *= 1.0 - rate * rule.l2
+            for r in range(size):
+                i = np.intp(element(draws.order, start + r))
+                for a in range(k):
+                    move = (-rate / size) * self.work[a, r]
+                    add_row(X, i, move / self.running[0], w, a * width)
+                    w[a, X.p] += move * state.free[a, X.p]
+                    if rule.average:
+                        add_row(X, i, -self.running[2] * move / self.running[0], state.total, a * width)
+            self.running[1] += rate * rule.l1 / abs(self.running[0])
+            if rule.average:
+                self.running[2] += self.running[0]
+                for a in range(k):
+                    state.total[a, X.p] += w[a, X.p]
+        return total
+
+    def settle(self, state: Iterate) -> None:
+        fold(self, state, 1.0)
+
+
+@inlined
+def _pay(stepper: Lazy, w: Array, j: int) -> None:
+    owed = stepper.running[1] - element(stepper.paid, j)
+    store(stepper.paid, j, stepper.running[1])
+    for a in range(len(w)):
+        store(w, a * w.shape[1] + j, soft_threshold(element(w, a * w.shape[1] + j), owed))
+
+
+@kernel
+def fold(stepper: Lazy, state: Iterate, factor: float) -> None:
+    """Apply everything that was put off, then multiply the coefficients by `factor`."""
+    for j in range(len(stepper.paid)):
+        if state.penalised[0, j]:
+            _pay(stepper, state.theta, j)
+            stepper.paid[j] = 0.0
+            for a in range(len(state.theta)):
+                if stepper.running[2]:
+                    state.total[a, j] += stepper.running[2] * state.theta[a, j]
+                state.theta[a, j] *= factor * stepper.running[0]
+    stepper.running[0], stepper.running[1], stepper.running[2] = 1.0, 0.0, 0.0
+
+
+@kernel
+def run_epochs(
+    stepper: Any, state: Iterate, draws: Draws, loss: Loss, rule: Rule, sampling: int, key: int, pool: Array,
+    place: Array, met: Array, steps: int, high: float, objectives: Array,
+) -> int:  # fmt: skip
+    """Take at most `steps` updates, and return how many epochs that finished, with their mean objectives.
+
+    `place` is (epoch, position in it, updates so far) and `met` (1,) is the loss met in this epoch.
+    """
+    n, finished = len(draws.order), 0
+    while steps > 0 and finished < len(objectives):
+        first = place[1]
+        if first == 0:
+            draw_order(sampling, key, place[0], pool, draws.order)
+        last = first + steps * draws.batch if first + steps * draws.batch < n else n
+        met[0] += take_steps(stepper, state, draws, loss, rule, first, last, place[2])
+        taken = (last - first + draws.batch - 1) // draws.batch
+        place[1], place[2], steps = last, place[2] + taken, steps - taken
+        if last == n:
+            settle(stepper, state)
+            objectives[finished] = met[0] / n + penalty(state, rule)
+            place[0], place[1], met[0], finished = place[0] + 1, 0, 0.0, finished + 1
+            if not objectives[finished - 1] < high:
+                break
+    return finished

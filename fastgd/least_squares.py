@@ -1,0 +1,205 @@
+"""The direct solution of squared error with an optional L2 penalty.
+
+Cholesky on centred, scaled moments comes first. Where its error bound is too large the solution is refined against
+the rows in double-double arithmetic, and where it cannot tell the rank a pivoted QR factor takes its place.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .data.matrices import SMALL, DenseMatrix, Matrix, frozen
+from .data.rows import Rows, Source
+from .kernels import normal_equations, pivoting, residuals
+from .kernels.normal_equations import EPSILON
+from .kernels.vectors import LANES, Array
+from .moments import Moments, factor_in_place, root_of_rows, triangle
+from .threads import Spans, over_rows
+
+ENOUGH = 5e-11  # the relative error on scaled columns that is left unrefined
+_MOST_REFINEMENTS = 10
+
+
+class Factor(NamedTuple):
+    """See `kernels.normal_equations`."""
+
+    L: Array
+    rank: int
+    basis: Array
+    scale: Array
+
+
+@dataclass
+class Solution:
+    theta: Array  # (k, p + 1)
+    squares: Array  # twice each target's objective
+    rank: int
+    factor: Factor | None
+    error: float = 0.0  # an estimate, relative, on scaled columns
+
+
+class _DoubleDouble:
+    def __init__(self, parts: Array) -> None:
+        self.parts = parts
+
+    def __iadd__(self, other: "_DoubleDouble") -> "_DoubleDouble":
+        self.parts[0], lost = residuals.two_sum(self.parts[0], other.parts[0])
+        self.parts[1] += other.parts[1] + lost
+        return self
+
+    def __add__(self, other: "_DoubleDouble") -> "_DoubleDouble":
+        return _DoubleDouble(self.parts.copy()).__iadd__(other)
+
+
+def _residual_sums(rows: Rows, theta: Array, shift: Array) -> _DoubleDouble:
+    k, p = len(theta), rows.X.p
+    origin = np.zeros(p)
+
+    def sums(X: Matrix, Y: Array, weights: Array, spans: Spans) -> _DoubleDouble:
+        block, lanes, out = X.block(1), np.zeros((k, p + 2, 2 * LANES)), np.empty((2, k, p + 2))
+        work = np.empty((3, block.shape[1]))
+        for first, last in spans:
+            residuals.residual_sums(X.layout, Y, weights, origin, theta, first, last, block, work, lanes)
+        residuals.gather_lanes(lanes, shift, out)
+        return _DoubleDouble(out)
+
+    if not rows.X.sparse:
+        return over_rows(
+            lambda spans: sums(rows.X, rows.Y, rows.weights, spans), rows.X.n, 3 * rows.X.seconds(k), rows.n_jobs
+        )
+    total = _DoubleDouble(np.zeros((2, k, p + 2)))
+    for part, slab in rows.X.slabs():
+        total += sums(DenseMatrix(slab), frozen(rows.Y[:, part].copy()), rows.weights[part], iter([(0, len(slab))]))
+    return total
+
+
+def solve(source: Source, moments: Moments, l2: float, intercept: bool) -> Solution:
+    """From full moments. A source that cannot be read again must have supplied their root."""
+    p, k = source.about.p, source.about.n_targets
+    L, basis, scale = np.zeros((p, p)), np.empty(p, np.intp), np.empty(p)
+    rank = normal_equations.scale_gram(moments.table, moments.shift, intercept, l2, L, basis, scale)
+    factor = Factor(L, rank, basis, scale)
+    solution = Solution(np.zeros((k, p + 1)), np.empty(k), rank, factor, math.inf)
+    if factor_in_place(factor.L, rank):
+        solution.error = normal_equations.solve_moments(
+            moments.table, moments.shift, intercept, *factor, np.empty(p), solution.theta, solution.squares
+        )
+    is_rough = solution.error > ENOUGH or min(solution.squares.tolist()) < 0
+    if solution.error < math.inf and not (is_rough and moments.root is not None):
+        _refine(source, moments, l2, intercept, solution, is_rough)
+        return solution
+
+    root = moments.root if moments.root is not None else root_of_rows(source, moments)  # type: ignore[arg-type]
+    mean = moments.mean
+    lines = [root / math.sqrt(moments.total)] + ([] if intercept else [mean[None]])
+    lines += [math.sqrt(l2) * np.eye(p, p + k)] if l2 else []
+    pivoted = Pivoted(np.ascontiguousarray(triangle(np.vstack(lines)).T), p, mean if intercept else np.zeros(p + k))
+    solution = pivoted.basic_solution()
+    _refine(source, moments, l2, intercept, solution, solution.error > ENOUGH)
+    pivoted.shorten(solution.theta)
+    return solution
+
+
+def _refine(source: Source, moments: Moments, l2: float, intercept: bool, solution: Solution, is_rough: bool) -> None:
+    """Small problems get every digit, since it costs them next to nothing."""
+    is_small = isinstance(source, Rows) and source.X.n * source.X.p <= SMALL
+    if not source.repeatable or not (is_rough or is_small):
+        return
+    assert solution.factor is not None
+    contraction, before, x = solution.error, math.inf, np.empty(source.about.p)
+    for _ in range(_MOST_REFINEMENTS):
+        sums = source.reduce(_residual_sums, solution.theta, moments.shift).parts
+        change = normal_equations.correct(
+            sums, moments.table, moments.shift, intercept, l2, *solution.factor, x, solution.theta, solution.squares
+        )
+        solution.error = change * min(contraction, 1.0)
+        if solution.error < (1e-20 if is_small else ENOUGH) or change > before / 2:
+            break
+        before = change
+
+
+def _bursts(first: int, last: int, work_each: int) -> Iterator[tuple[int, int]]:
+    step = max(1, 50_000_000 // max(work_each, 1))
+    return ((start, min(start + step, last)) for start in range(first, last, step))
+
+
+class Pivoted:
+    """A pivoted QR factorisation of A, as `kernels.pivoting` describes it."""
+
+    def __init__(self, A: Array, p: int, mean: Array) -> None:
+        self.A, self.mean, self.basis, self.scale, self.rank = A, mean, np.empty(p, np.intp), np.empty(p), 0
+        pivoting.scale_columns(A, mean, self.basis, self.scale)
+        for _, most in _bursts(0, min(p, A.shape[1]), A.size):
+            self.rank = pivoting.reflect_columns(A, self.rank, most, self.basis, self.scale, np.empty(p))
+        for first, last in _bursts(self.rank, len(A), self.rank**2):
+            pivoting.express_in_basis(A, self.rank, self.scale, first, last)
+
+    def basic_solution(self) -> Solution:
+        p, rank = len(self.basis), self.rank
+        theta, squares = np.empty((len(self.A) - p, p + 1)), np.empty(len(self.A) - p)
+        pivoting.basic_solution(self.A, rank, self.basis, self.mean, theta, squares)
+        error = pivoting.error_estimate(self.A, rank, self.basis, self.scale, theta, squares, np.empty(p))
+        return Solution(theta, squares, rank, Factor(self.A, rank, self.basis, self.scale), error)
+
+    def shorten(self, theta: Array) -> None:
+        p, rank = len(self.basis), self.rank
+        if rank < p:
+            K = np.zeros((rank, rank))
+            for first, last in _bursts(rank, p, rank**2):
+                pivoting.add_dependences(self.A, rank, first, last, K)
+            pivoting.shorten(self.A, rank, self.basis, self.mean, K, np.empty(p), theta)
+
+
+def solve_wide(rows: Rows, moments: Moments, l2: float, intercept: bool) -> Solution:
+    """More columns than rows: work with the n × n products of the rows, never a p × p matrix."""
+    from scipy.linalg import blas, lapack, qr
+
+    if moments.count < rows.X.n:
+        rows = rows.take(np.flatnonzero(rows.weights))
+    n, p, k = rows.X.n, rows.X.p, len(rows.Y)
+    shift, offset = (moments.shift, moments.offset) if intercept else (np.zeros(p + k), np.zeros(p + k))
+    mean, roots = shift + offset, np.sqrt(rows.weights_or_ones() / moments.total)[:, None]
+    targets, width = roots * (rows.Y.T - shift[p:] - offset[p:]), max(256, (1 << 19) // n)
+
+    def panels() -> Iterator[tuple[slice, Array]]:
+        for start in range(0, p, width):
+            part = slice(start, min(start + width, p))
+            panel = np.subtract(rows.X.select(part).dense(), shift[part], order="C")
+            panel -= offset[part]
+            yield part, np.multiply(panel, roots, out=panel)
+
+    def finish(coef: Array, squares: Array, rank: int) -> Solution:
+        return Solution(np.column_stack([coef.T, mean[p:] - mean[:p] @ coef]), squares, rank, None)
+
+    K = np.zeros((n, n), order="F")
+    for _, panel in panels():
+        K = blas.dsyrk(1.0, panel.T, 1.0, K, trans=1, overwrite_c=True)
+    size = np.trace(K) / n
+    K += l2 * np.eye(n) + (size * roots * roots.T if intercept else 0)  # centring leaves one null direction
+    upper, failed = lapack.dpotrf(K)
+    inverse_condition = 0.0 if failed else lapack.dpocon(upper, np.abs(np.triu(K)).sum(axis=0).max())[0]
+    if inverse_condition > 1e-9 and size > (1e5 * EPSILON) ** 2 * (mean[:p] @ mean[:p]) / n:
+        dual, coef, shortfall = np.zeros((n, k)), np.zeros((p, k)), targets
+        for _ in range(1 if inverse_condition > 1e-4 else 3):
+            step = lapack.dpotrs(upper, shortfall)[0]
+            dual, shortfall = dual + step, shortfall - l2 * step
+            for part, panel in panels():
+                change = panel.T @ step
+                coef[part], shortfall = coef[part] + change, shortfall - panel @ change
+        return finish(coef, ((l2 * dual + shortfall) ** 2).sum(axis=0) + l2 * (coef**2).sum(axis=0), n - intercept)
+
+    A = np.vstack([panel.T for _, panel in panels()] + [targets.T])
+    if not l2:
+        pivoted = Pivoted(np.ascontiguousarray(A), p, mean)
+        solution = pivoted.basic_solution()
+        pivoted.shorten(solution.theta)
+        return Solution(solution.theta, solution.squares, solution.rank, None)
+    # The penalty does not mind a rotation, which leaves n columns. Longest first, QR keeps the short ones' digits.
+    order = np.argsort(-np.einsum("ij,ij->i", A[:p], A[:p]))
+    Q, R, pivots = qr(A[order], mode="economic", pivoting=True)
+    reduced = np.vstack([np.hstack([R.T, targets[pivots]]), math.sqrt(l2) * np.eye(n, n + k)])
+    solution = Pivoted(np.ascontiguousarray(triangle(reduced).T), n, np.zeros(n + k)).basic_solution()
+    return finish((Q @ solution.theta[:, :n].T)[np.argsort(order)], solution.squares, solution.rank)

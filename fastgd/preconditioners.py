@@ -1,0 +1,83 @@
+"""Approximations of the Hessian that are cheap to solve with: preconditioners, and Newton's own matrix."""
+
+from typing import Protocol
+
+import numpy as np
+
+from .kernels.vectors import Array
+
+_LEAST_PIVOT = 1e-13  # squared, on a unit diagonal
+_LEAST_DAMPING = 1e-10
+
+
+def inner(a: Array, b: Array) -> float:
+    """BLAS would start its threads on a long vector, and they go on spinning through our next pass."""
+    return float(a @ b if a.size < 5000 else np.einsum("i,i", a, b))
+
+
+class Metric(Protocol):
+    def solve(self, gradient: Array, mask: Array | None = None) -> Array:
+        """The step for a flat gradient, among the parameters in `mask` (which only diagonal metrics honour)."""
+
+
+class Identity:
+    def solve(self, gradient: Array, mask: Array | None = None) -> Array:
+        return gradient.copy()
+
+
+class Cholesky:
+    """A symmetric matrix on a unit diagonal, to which enough is added if it is singular or indefinite."""
+
+    def __init__(self, matrix: Array, damping: float = 0.0) -> None:
+        from scipy.linalg import lapack
+
+        diagonal = np.abs(matrix.diagonal())
+        self.scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+        scaled = matrix * self.scale * self.scale[:, None]
+        if not np.isfinite(scaled).all():
+            scaled = np.eye(len(matrix))
+        while True:
+            self.upper, failed = lapack.dpotrf(scaled.T + damping * np.eye(len(matrix)) if damping else scaled.T)
+            if not failed and self.upper.diagonal().min() ** 2 > max(_LEAST_PIVOT, damping / 4):
+                break
+            damping = max((10 if damping > 1e-4 else 100) * damping, _LEAST_DAMPING)
+        self.damping, self._substitute = damping, lapack.dpotrs
+
+    def solve(self, gradient: Array, mask: Array | None = None) -> Array:
+        return self.scale * self._substitute(self.upper, self.scale * gradient)[0]
+
+
+class CentredDiagonal:
+    """The diagonal after centring the columns, each of k scores by its own curvature weights."""
+
+    def __init__(self, centre: Array, gain: Array) -> None:
+        self.centre, self.gain = centre, gain  # (k, p + 1): the intercept's centre is zero
+
+    def solve(self, gradient: Array, mask: Array | None = None) -> Array:
+        slopes = gradient.reshape(self.gain.shape)
+        step = self.gain * (slopes - self.centre * slopes[:, -1:])
+        if mask is not None:
+            step *= mask.reshape(step.shape)
+        step[:, -1] -= np.einsum("ij,ij->i", self.centre, step)
+        return step.ravel()
+
+
+class PerScore:
+    def __init__(self, blocks: list[Cholesky]) -> None:
+        self.blocks = blocks
+
+    def solve(self, gradient: Array, mask: Array | None = None) -> Array:
+        return np.concatenate(
+            [block.solve(part) for block, part in zip(self.blocks, gradient.reshape(len(self.blocks), -1))]
+        )
+
+
+class ZeroSum:
+    """Softmax ignores what is added to every class, so steps are kept from doing that."""
+
+    def __init__(self, metric: Metric, k: int) -> None:
+        self.metric, self.k = metric, k
+
+    def solve(self, gradient: Array, mask: Array | None = None) -> Array:
+        step = self.metric.solve(gradient).reshape(self.k, -1)
+        return (step - step.mean(axis=0)).ravel()

@@ -1,0 +1,97 @@
+"""New rows in the form that a model was fitted on, and their scores."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .data.inputs import as_matrix, real_array
+from .data.matrices import SMALL, DenseMatrix, Matrix, is_sparse
+from .data.rows import Description
+from .data.schema import Schema, as_pandas, column_names, plain_values
+from .errors import warn
+from .kernels.vectors import Array
+
+
+def model_matrix(about: Description, X: Any, n_jobs: int | None = None) -> tuple[Matrix, Array | None, list[str]]:
+    """The matrix, the rows with a missing or unseen level, and a phrase for each column that has one."""
+    frame, schema = None if type(X) is np.ndarray else as_pandas(X), about.schema
+    if frame is not None:
+        schema = schema or Schema(column_names(frame), {}, True)
+        if not schema.levels and column_names(frame) == schema.names and (values := plain_values(frame)) is not None:
+            X = values
+        elif len(schema.features) != about.p:
+            raise ValueError(f"X has {len(schema.features)} columns, but the model has {about.p}")
+        else:
+            encoded = schema.encode(frame)
+            faults = schema.incomplete(encoded.columns, categories_only=True)
+            causes = [
+                f"column {name!r} has the unseen level {', '.join(map(repr, encoded.unseen[name][:5]))}"
+                if name in encoded.unseen
+                else f"column {name!r} has a missing value"
+                for name in faults
+            ]
+            return (
+                schema.matrix(encoded.columns),
+                np.logical_or.reduce(list(faults.values())) if faults else None,
+                causes,
+            )
+    elif schema and schema.levels:
+        raise TypeError(f"this model encodes the column {next(iter(schema.levels))!r}, so X must be a DataFrame")
+    elif not is_sparse(X) and (X := real_array(X, "X")).ndim == 1 and len(X) == about.p > 1:
+        raise ValueError(f"a 1-D X is one column, but the model has {about.p}; pass one row as [[...]]")
+    matrix = as_matrix(X, n_jobs)
+    if matrix.p != about.p:
+        raise ValueError(f"X has {matrix.p} columns, but the model has {about.p}")
+    return matrix, None, []
+
+
+def linear_scores(about: Description, theta: Array, X: Any, n_jobs: int | None = None) -> Array:
+    """(n, k) scores. A row with a missing value or an unseen level gets NaN, under one warning."""
+    matrix, unknown, causes = model_matrix(about, X, n_jobs)
+    if isinstance(matrix, DenseMatrix) and matrix.entries <= SMALL:
+        with np.errstate(invalid="ignore"):
+            scores = matrix.dense() @ theta[:, :-1].T + theta[:, -1]
+    else:
+        scores = matrix.scores(theta, np.zeros(about.p), n_jobs)
+    if unknown is not None:
+        scores[unknown] = np.nan
+    if not is_finite(scores):
+        missing = ~np.isfinite(scores).all(axis=1)
+        scores[missing] = np.nan
+        sample = matrix.take(np.flatnonzero(missing)[: max(1, SMALL // max(about.p, 1))]).dense()
+        for j in np.flatnonzero(~np.isfinite(sample).all(axis=0))[:5]:
+            causes.append(
+                f"column {about.schema.features[j] if about.schema else int(j)!r} has a missing or infinite value"
+            )
+        warn(
+            f"{missing.sum():,} of {matrix.n:,} predictions are missing: {'; '.join(causes) or 'the scores overflow'}",
+            UserWarning,
+        )
+    return scores
+
+
+def is_finite(values: Array) -> bool:
+    return math.isfinite(values.item()) if values.size == 1 else bool(np.isfinite(values).all())
+
+
+def class_probabilities(scores: Array) -> Array:
+    if scores.shape[1] == 1:
+        from scipy.special import expit
+
+        out = np.empty((len(scores), 2))
+        expit(scores[:, 0], out=out[:, 1])
+        expit(-scores[:, 0], out=out[:, 0])
+        return out
+    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
+
+
+def class_labels(classes: Array, scores: Array) -> Array:
+    labels = classes.take((scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1))
+    if is_finite(scores[:, 0]):
+        return labels
+    is_numeric = classes.dtype.kind in "iuf"
+    return np.where(
+        np.isnan(scores[:, 0]), np.nan if is_numeric else None, labels if is_numeric else labels.astype(object)
+    )

@@ -1,0 +1,212 @@
+"""From the options and the data's shape to a solver. docs/solvers.md has the crossovers as a table."""
+
+import hashlib
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.rows import Rows, Source
+from ..errors import fits_in_memory, require_memory
+from ..kernels.passes import HESSIAN
+from ..kernels.vectors import Array
+from ..moments import Moments, survey
+from ..objective import LARGEST_HESSIAN, LinearObjective, QuadraticObjective, second_order_cost
+from ..options import Options
+from .base import Saved, SideBySide, Solver
+from .conjugate import Conjugate, Steepest
+from .gd import GradientDescent
+from .huber_threshold import find_threshold
+from .lbfgs import LBFGS
+from .lstsq import Direct
+from .newton import Newton
+from .sgd import StochasticDescent
+from .stopping import Judge
+from .svrg import VarianceReduced
+from .working_set import WorkingSet
+
+_TOLERANCES = {"sgd": 0.01, "gd": 1e-8, "newton": 1e-8, "lbfgs": 1e-7}
+_FEW_COLUMNS = 128
+_MATRIX_COPIES = 5  # p × p arrays alive at once
+_INSTEAD = "use solver='lbfgs' or 'sgd', which need no such matrix"
+
+
+def wants_full_moments(source: Source, options: Options) -> bool:
+    """Whether the first pass should take every covariance. Refuses a named solver whose matrix cannot fit."""
+    p, solver, classes = source.about.p, options.solver, source.about.classes
+    if solver == "newton":
+        size = (p + 1) * (len(classes) if classes is not None and len(classes) > 2 else 1)
+        require_memory(_MATRIX_COPIES * size**2, f"Newton's method on {size:,} parameters", _INSTEAD)
+    if options.loss != "squared_error":
+        return False
+    if p <= 32 and solver != "sgd":
+        return True
+    if not isinstance(source, Rows):
+        if solver == "lstsq" or not source.repeatable:
+            require_memory(
+                _MATRIX_COPIES * p**2, f"least squares on {p:,} columns", _INSTEAD + ", and a source of several passes"
+            )
+        return p <= 2 * LARGEST_HESSIAN or solver in ("lstsq", "newton") or not source.repeatable
+    X = source.X
+    cost = second_order_cost(X.n, X.entries, X.sparse, p, 1, HESSIAN)
+    if solver in ("lstsq", "newton", "auto") and not options.l1 and not (X.sparse and solver == "auto"):
+        is_wide = _is_wide(source)
+        if solver == "lstsq":
+            require_memory(_direct_floats(source), f"least squares on {X.n:,} rows and {p:,} columns", _INSTEAD)
+        return not is_wide and fits_in_memory(_direct_floats(source))
+    if solver == "gd":
+        return p * p <= X.entries + 10_000 and cost <= min(options.max_iter or 200, options.max_steps or 200)
+    if solver == "auto":
+        return p <= _FEW_COLUMNS or (cost <= 40 and p <= X.n)
+    return solver == "newton" or (cost <= 4 and not options.has_numeric_rate)
+
+
+def _is_wide(rows: Rows) -> bool:
+    return rows.X.p > max(rows.X.n, _FEW_COLUMNS) and not rows.X.sparse
+
+
+def _direct_floats(rows: Rows) -> float:
+    return 3 * rows.X.n * rows.X.p if _is_wide(rows) else _MATRIX_COPIES * rows.X.p**2
+
+
+def _solves_directly(source: Source, moments: Moments, options: Options) -> bool:
+    """Where a direct solve is at hand, and a rank-deficient one would not have to walk sparse rows as dense."""
+    if options.loss != "squared_error" or options.l1:
+        return False
+    if source.about.sparse:
+        return moments.full and (
+            source.about.p <= _FEW_COLUMNS or options.solver == "lstsq" or moments.root is not None
+        )
+    return moments.full or (isinstance(source, Rows) and _is_wide(source) and fits_in_memory(_direct_floats(source)))
+
+
+def _objective(source: Source, moments: Moments, options: Options, target: int, delta: float) -> LinearObjective:
+    return (QuadraticObjective if moments.full else LinearObjective)(source, moments, options, target, delta)
+
+
+def _has_hessian(objective: LinearObjective) -> bool:
+    return objective.cost(HESSIAN) < (60 if isinstance(objective.source, Rows) else math.inf)
+
+
+def _automatic_method(objective: LinearObjective) -> str:
+    """Newton where a Hessian costs little more than a gradient, or where every pass is dear."""
+    cost = objective.cost(HESSIAN)
+    if isinstance(objective, QuadraticObjective) or cost <= (20 if objective.l1 else 1.5):
+        return "newton"
+    return "newton" if cost < math.inf and not isinstance(objective.source, Rows) else "lbfgs"
+
+
+def _finish(solver: Solver, epochs: int | None = None) -> Solver:
+    while not solver.finished and solver.epochs < (epochs or solver.budget):
+        solver.advance(1, 1)
+    return solver
+
+
+def _second_order(
+    objective: LinearObjective, method: str, tol: float | str | None, start: Array, saved: Saved, confirm: bool = True
+) -> Solver:
+    is_auto, method = method == "auto", _automatic_method(objective) if method == "auto" else method
+    tol = _TOLERANCES[method] if isinstance(tol, str) else tol
+    if method == "newton":
+        return Newton(objective, Judge(objective, tol), start, saved)
+    if is_auto and objective.l1 and isinstance(objective.source, Rows) and objective.p > 4 * _FEW_COLUMNS:
+
+        def solve(rows: Rows, parameters: Array, tol: float) -> Solver:
+            moments = survey(rows, wants_full_moments(rows, replace(objective.options, solver="auto")))
+            part = _objective(rows, moments, objective.options, 0, objective.delta)
+            method = "newton" if part.cost(HESSIAN) <= 60 else "lbfgs"
+            return _finish(_second_order(part, method, tol, part.from_user(parameters), {}, confirm=False))
+
+        return WorkingSet(objective, Judge(objective, tol), start, saved, solve)
+    return LBFGS(
+        objective,
+        _judge(objective, tol) if confirm and _has_hessian(objective) else Judge(objective, tol),
+        start,
+        saved,
+    )
+
+
+def _judge(objective: LinearObjective, tol: float | None) -> Judge:
+    def run_reference(theta: Array) -> Solver:
+        source, moments, options = objective.source, objective.moments, replace(objective.options, tol="auto")
+        if moments.full and _solves_directly(source, moments, options):
+            return _finish(Direct("lstsq", source, moments, options, None, {}))
+        method = "newton" if _has_hessian(objective) else "auto"
+        return _finish(
+            _second_order(objective, method, min(max(1e-3 * (tol or 0.0), 1e-7), 1e-5), theta, {}, confirm=False)
+        )
+
+    return Judge(objective, tol, run_reference)
+
+
+def _fingerprint(objective: LinearObjective) -> str:
+    """Identifies the function and its coordinates: what a solver has learnt holds only for the same."""
+    settings = objective.moments.total, objective.l1, objective.l2, objective.delta, objective.options.loss
+    return hashlib.sha1(repr(settings).encode() + objective.shift.tobytes() + objective.variance.tobytes()).hexdigest()
+
+
+def save(solver: Solver) -> list[Saved]:
+    """A checkpoint for each target."""
+    return [
+        state | {"problem": _fingerprint(member.judge.objective)} if "theta" in (state := member.save()) else state  # type: ignore[arg-type]
+        for member in solver.members
+    ]
+
+
+def _one_target(objective: LinearObjective, options: Options, start: Array | None, saved: Saved) -> Solver:
+    method = options.solver
+    if "problem" in saved and saved["problem"] != _fingerprint(objective):
+        saved = {name: saved[name] for name in ("epochs", "steps", "key") if name in saved}
+    theta = objective.null_model() if start is None else objective.from_user(start)
+    if method not in ("gd", "sgd"):
+        return _second_order(objective, method, options.tol, theta, saved)
+    judge = _judge(objective, _TOLERANCES[method] if isinstance(options.tol, str) else options.tol)
+    if options.learning_rate == "auto":
+        return (
+            Conjugate(objective, judge, theta, saved)
+            if method == "gd"
+            else VarianceReduced(objective, judge, options, theta, saved)
+        )
+    start = np.zeros(objective.shape) if start is None else start
+    if method == "sgd":
+        return StochasticDescent(objective, judge, options, start, saved)
+    if options.has_numeric_rate or isinstance(objective, QuadraticObjective):
+        return GradientDescent(objective, judge, options, start, saved)
+    return Steepest(objective.as_given(), judge, start.ravel(), saved)
+
+
+def build_solver(
+    source: Source,
+    moments: Moments,
+    options: Options,
+    start: Array | None,
+    saved: list[Saved],
+    deltas: list[float] | None,
+) -> Solver:
+    """`start` is (k, p + 1) in the user's units, `saved` a checkpoint, and `deltas` Huber's thresholds if known."""
+    if options.solver in ("auto", "lstsq", "newton") and _solves_directly(source, moments, options):
+        return Direct(
+            "newton" if options.solver == "newton" else "lstsq",
+            source,
+            moments,
+            options,
+            start,
+            saved[0] if saved else {},
+        )
+    solvers, n_targets = [], source.about.n_targets
+    for target in range(n_targets):
+        own_start = start if start is None or n_targets == 1 else start[target : target + 1]
+        delta = deltas[target] if deltas else 0.0
+        if options.loss == "huber" and not deltas:
+            delta, pilot = find_threshold(
+                lambda delta, a=target: _objective(source, moments, options, a, delta), _improve
+            )  # type: ignore[misc]
+            own_start = pilot if own_start is None and options.solver == "auto" else own_start
+        objective = _objective(source, moments, options, target, delta)
+        solvers.append(_one_target(objective, options, own_start, saved[min(target, len(saved) - 1)] if saved else {}))
+    return solvers[0] if n_targets == 1 else SideBySide(solvers)
+
+
+def _improve(objective: LinearObjective, theta: Array) -> Solver:
+    method = "newton" if objective.cost(HESSIAN) < 10 else "lbfgs"
+    return _finish(_second_order(objective, method, 1e-3, theta, {}, confirm=False), 2 if method == "newton" else 15)

@@ -1,0 +1,155 @@
+"""The iteration that Newton's method, L-BFGS and line-search descent share: a direction, a step, a test."""
+
+import math
+
+import numpy as np
+
+from ..kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN
+from ..kernels.vectors import Array
+from ..preconditioners import Metric, inner
+from ..objective import Objective, Point
+from .base import Objectives, Saved, Solver
+from .line_search import search
+from .stopping import Judge
+
+_PATIENCE = 10  # steps without a visible gain, after which rounding has had the last word
+
+
+class Descent(Solver):
+    flatness = 0.9
+    damping = 0.0
+    crosses_zero = False
+
+    def __init__(self, objective: Objective, judge: Judge, start: Array, saved: Saved) -> None:
+        self.objective, self.judge = objective, judge
+        saved = self.restore_counts(saved)
+        self.step_length, self._least_gap, self._idle = saved.get("step_length", 1.0), math.inf, 0
+        self.metric_order, self.metric_epoch = saved.get("metric_order", -1), saved.get("metric_epoch", 0)
+        self.stalled = False
+        self.restore(saved)
+        if "theta" in saved:
+            self._metric_theta: Array = saved["metric_theta"]
+            self.metric: Metric = self.make_metric(objective.evaluate(self._metric_theta, self.metric_order))
+            self.point = objective.evaluate(
+                saved["theta"], self.metric_order if self.metric_epoch == self.epochs else GRADIENT
+            )
+        else:
+            self._arrive(objective.evaluate(start, self.order_due(self.epochs)))
+        self._aim()
+
+    def restore(self, saved: Saved) -> None:
+        """Take back what `save` added."""
+
+    def order_due(self, epoch: int) -> int:
+        """The second derivatives to take at this epoch's point."""
+        return GRADIENT
+
+    def rented_order(self, epoch: int, allowance: float) -> int:
+        """Take a better or a fresher metric once the epochs so far have cost as much as it will."""
+        cost = self.objective.cost
+        orders = (DIAGONAL,) if self.objective.l1 else (HESSIAN, BLOCKS, DIAGONAL)
+        order = next(
+            (order for order in orders if cost(order) <= allowance or order == DIAGONAL and cost(order) < 1), GRADIENT
+        )
+        is_stale = not self.objective.is_quadratic and epoch - self.metric_epoch >= max(
+            cost(order) + 1, min(epoch / 3, 20), 2
+        )
+        return order if order > self.metric_order or is_stale else GRADIENT
+
+    def make_metric(self, point: Point) -> Metric:
+        return self.objective.metric(point, self.damping)
+
+    def find_direction(self, gradient: Array, mask: Array | None) -> tuple[Array, float]:
+        """A downhill direction among the parameters in `mask`, and an estimate of the gap."""
+        raise NotImplementedError
+
+    def first_step(self) -> float:
+        return 1.0
+
+    def learn(self, before: Point, after: Point) -> None:
+        """Note a step that was taken."""
+
+    def forget(self) -> bool:
+        """Drop what earlier steps taught, and return whether there was anything."""
+        return False
+
+    def trusts_gap(self) -> bool:
+        return False
+
+    def _arrive(self, point: Point) -> None:
+        self.point = point
+        if point.order or self.metric_order < 0:
+            if point.order >= BLOCKS:
+                self.forget()
+            self.metric, self._metric_theta = self.make_metric(point), point.theta
+            self.metric_order, self.metric_epoch = point.order, self.epochs
+
+    @np.errstate(all="ignore")
+    def _aim(self) -> None:
+        objective, point = self.objective, self.point
+        gradient, mask = objective.pseudo_gradient(point), None
+        if objective.l1 and not self.crosses_zero:
+            mask = (point.theta != 0) | (gradient != 0) | (objective.penalised == 0)
+        self.direction, self.gap = self.find_direction(gradient, mask)
+        if mask is not None:  # a coefficient leaves zero only downhill
+            self.direction[(point.theta == 0) & (objective.penalised > 0) & (self.direction * gradient >= 0)] = 0.0
+        self.slope = -self.gap if self.crosses_zero else inner(gradient, self.direction)
+        if not self.slope < 0 and self.forget():
+            return self._aim()
+        self.stalled = self.stalled or not self.slope < 0 or self._idle > _PATIENCE
+        self.test()
+
+    def point_to_judge(self) -> Point:
+        return self.point
+
+    def test(self) -> None:
+        accepted = self.judge.accepts(self.point_to_judge(), self.gap, self.direction, self.trusts_gap(), self.stalled)
+        self.converged = accepted and not self.judge.separated
+        self.finished = accepted or (self.stalled and self.judge.tol is not None)
+
+    def advance(self, epochs: int, steps: int) -> Objectives:
+        before, found = self.point, None
+        if not self.stalled:
+            order = self.order_due(self.epochs + 1)
+            found = search(
+                self.objective,
+                before,
+                self.direction,
+                self.slope,
+                self.first_step(),
+                self.flatness,
+                order,
+                self.crosses_zero,
+            )
+        self.epochs, self.steps = self.epochs + 1, self.steps + 1
+        if found is not None:
+            after, self.step_length = found
+            is_idle = (
+                before.value - after.value <= self.objective.noise(after.value) and not self.gap < 0.9 * self._least_gap
+            )
+            self._idle, self._least_gap = self._idle + 1 if is_idle else 0, min(self.gap, self._least_gap)
+            self.learn(before, after)
+            self._arrive(after)
+            self._aim()
+        elif not self.stalled:
+            self.stalled = not self.forget()
+            self._aim()
+        return [self.point.value]
+
+    def parameters(self) -> Array:
+        return self.objective.to_user(self.point.theta)
+
+    def values(self) -> list[float]:
+        objective = self.objective
+        return [objective.exact_value(self.point.theta) if objective.is_quadratic else self.point.value]
+
+    def save(self) -> Saved:
+        saved = super().save()
+        if not self.finished:
+            saved |= {"theta": self.point.theta, "metric_theta": self._metric_theta, "step_length": self.step_length}
+            saved |= {"metric_order": self.metric_order, "metric_epoch": self.metric_epoch} | self.memory()
+        return saved
+
+    def memory(self) -> Saved:
+        """What `restore` needs."""
+        return {}

@@ -1,0 +1,54 @@
+"""Direct least squares, as a solver of one step."""
+
+import numpy as np
+
+from .. import least_squares
+from ..data.rows import Rows, Source
+from ..kernels.vectors import Array
+from ..moments import Moments
+from ..options import Options
+from .base import Objectives, Saved, Solver
+from .stopping import Judge
+
+_TRUSTED_ERROR = 1e-7
+
+
+class _NoTest(Judge):
+    def __init__(self) -> None:
+        self.tol = 0.0
+
+
+class Direct(Solver):
+    judge = _NoTest()
+    budget = 1
+
+    def __init__(
+        self, name: str, source: Source, moments: Moments, options: Options, start: Array | None, saved: Saved
+    ) -> None:
+        self.name, self._problem, self._start = name, (source, moments, options.l2, bool(options.fit_intercept)), start
+        self._runs_on = options.tol is None
+        self.solution: least_squares.Solution | None = None
+        self.restore_counts(saved)
+
+    def advance(self, epochs: int, steps: int) -> Objectives:
+        if self.solution is None:
+            source, moments, l2, intercept = self._problem
+            if moments.full:
+                self.solution = least_squares.solve(source, moments, l2, intercept)
+            else:
+                assert isinstance(source, Rows)
+                self.solution = least_squares.solve_wide(source, moments, l2, intercept)
+            self.converged = source.repeatable or self.solution.error < _TRUSTED_ERROR
+            self.finished = not self._runs_on
+        self.epochs, self.steps = self.epochs + 1, self.steps + 1
+        return [sum(self.values())]
+
+    def parameters(self) -> Array:
+        about = self._problem[0].about
+        if self.solution is None:
+            return np.zeros((about.n_targets, about.p + 1)) if self._start is None else self._start
+        return self.solution.theta
+
+    def values(self) -> list[float]:
+        assert self.solution is not None
+        return [max(square, 0.0) / 2 for square in self.solution.squares.tolist()]

@@ -1,0 +1,38 @@
+"""What to tell a user whose run blew up."""
+
+import numpy as np
+
+from ..kernels.passes import HESSIAN
+from ..objective import LinearObjective, QuadraticObjective
+from ..options import Options
+
+
+def stable_rate(objective: LinearObjective, options: Options) -> tuple[float, bool]:
+    """A rate to stay under, and whether it is the exact limit."""
+    plain = objective.as_given()
+    if options.solver == "gd" and plain.is_quadratic and not options.decay:
+        return 2 * (1 + options.momentum) / _largest_curvature(plain), True
+    moments, p = plain.moments, plain.p
+    trace = float((moments.variance[:p] + moments.mean[:p] ** 2).sum()) + 1 + plain.l2
+    if plain.family.link and not plain.family.takes_labels:
+        trace *= max(1.0, float(moments.mean[p + plain.target]))
+    rate = (0.5 if options.solver == "gd" else 0.1) * (1 - options.momentum) / trace
+    return min(rate, options.learning_rate / 10), False
+
+
+def _largest_curvature(objective: LinearObjective) -> float:
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    size, moving = objective.p + 1, objective.p + objective.has_intercept
+    if isinstance(objective, QuadraticObjective) or size < 3:
+        point = objective.evaluate(np.zeros(size), HESSIAN)
+        matrix = objective.curvature_blocks(point)[0] + objective.l2 * np.diag(objective.penalised)
+        return float(np.linalg.eigvalsh(matrix[:moving, :moving])[-1])
+    reach = 1e8 * (1 + np.sqrt(objective.null))  # so long that the gradient at zero cannot blur the difference
+    base = objective.evaluate(np.zeros(size)).gradient
+    product = LinearOperator(
+        (size, size),
+        lambda v: (objective.evaluate(reach * v.ravel() * objective.free).gradient - base) / reach,
+        dtype=float,
+    )
+    return float(eigsh(product, 1, v0=np.linspace(1, 2, size), tol=1e-8, return_eigenvectors=False)[0])

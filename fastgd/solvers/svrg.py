@@ -1,0 +1,316 @@
+"""Stochastic descent that picks its own steps.
+
+Each epoch starts from an anchor whose full gradient is known, so that the noise of single rows fades as the run
+closes in (SVRG). Rows are met in proportion to the curvature they add, which is what rare one-hot columns, heavy
+tails and uneven weights need. Columns are centred and scaled on the fly, and decorrelated if that is not enough.
+Where epochs gain little, momentum carries over from one to the next; an epoch that gains nothing is taken back.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..data.matrices import DenseMatrix, frozen
+from ..data.rows import Rows
+from ..kernels import conditioned
+from ..kernels.conditioned import Coefficients, Frame
+from ..kernels.passes import BLOCKS, DIAGONAL
+from ..kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
+from ..kernels.sgd import Draws
+from ..kernels.vectors import Array
+from ..preconditioners import inner
+from ..objective import LinearObjective, Point, kernel_width
+from ..options import Options
+from ..threads import BURST_SECONDS, Spans, over_rows
+from .base import Objectives, Saved, Solver
+from .sgd import random_key, rows_ahead, seconds_per_row
+from .stopping import Judge
+
+_FOLDS = 12.0  # rate × steps × least curvature that an epoch aims for; any more only adds noise
+
+
+def pad(values: Array, width: int) -> Array:
+    out = np.zeros((*values.shape[:-1], width))
+    out[..., : values.shape[-1]] = values
+    return out
+
+
+class _Coordinates:
+    """The frame for one anchor: u = T⁻¹w for columns (x - centre)·T, where T is the identity unless whitened."""
+
+    def __init__(self, objective: LinearObjective, point: Point, epoch_steps: int, batch: int) -> None:
+        self.objective, p = objective, objective.p
+        self.T: Array | None = None
+        self.weakest, self.strongest = 0.0, math.nan
+        if point.order == BLOCKS:
+            pooled = objective.curvature_blocks(point).sum(axis=0) * min(1.0, 2 / objective.k)
+            sums, squares = pooled[-1:], pooled.diagonal()[None]
+        else:
+            sums, squares = point.second.sum(axis=0)[:, None] * min(1.0, 2 / objective.k)
+        is_sparse = objective.source.about.sparse
+        metric = objective.centred_diagonal(sums, squares)
+        self.centre, gain, self.l2 = metric.centre[0, :p], metric.gain[0], np.full(p, objective.l2)
+        if point.order == BLOCKS and (free := np.flatnonzero(gain[:p])).size:
+            scale = np.sqrt(gain[free])
+            matrix = (pooled[:p, :p] - np.outer(self.centre, sums[0, :p]) + np.diag(self.l2))[np.ix_(free, free)]
+            bends, axes = np.linalg.eigh(matrix * scale * scale[:, None])
+            self.weakest, self.strongest = max(min(bends[0], 1.0), 0.0), max(bends[-1], 1.0)
+            is_slow = epoch_steps * self.weakest < _FOLDS * ((p + 1) / batch + self.strongest)
+            if is_slow and not objective.l1:
+                T = scale[:, None] * axes / np.sqrt(np.maximum(bends, 0.0) + 1e-12)
+                lengths, turn = np.linalg.eigh(T.T @ T) if objective.l2 else (np.zeros(len(T)), np.eye(len(T)))
+                self.T, self.l2 = np.zeros((p, len(T))), objective.l2 * np.maximum(lengths, 0.0)  # L2 stays diagonal
+                self.T[free], self.inverse = T @ turn, np.zeros((len(T), p))
+                self.inverse[:, free] = turn.T @ (np.sqrt(np.maximum(bends, 0.0) + 1e-12)[:, None] * axes.T / scale)
+                gain, self.weakest, self.strongest = np.append(np.ones(len(T)), gain[p]), 1.0, 1.0
+        if is_sparse and self.T is None:  # centring would fill the rows
+            self.centre, self.weakest, self.strongest = np.zeros(p), 0.0, math.nan
+            gain = objective.centred_diagonal(0 * sums, squares).gain[0]
+        self.size, self.width = len(gain) - 1, kernel_width(len(gain) - 1)
+        self.shift = objective.shift[:p] + self.centre
+        shift = pad(self.shift if self.T is None and not is_sparse else self.shift[:0], self.width)
+        penalties = pad(np.full(self.size, objective.l1), self.width), pad(self.l2, self.width)
+        self.frame = Frame(shift, pad(gain[:-1], self.width), float(gain[-1]), float(objective.shift[p]), *penalties)
+
+    def coefficients(self, theta: Array) -> Coefficients:
+        w, b = theta.reshape(self.objective.shape)[:, :-1], theta.reshape(self.objective.shape)[:, -1]
+        return Coefficients(
+            pad(w if self.T is None else w @ self.inverse.T, self.width), b + np.einsum("ij,j->i", w, self.centre)
+        )
+
+    def drift(self, point: Point, anchor: Coefficients) -> Coefficients:
+        """The gradient of the loss alone."""
+        gradient = point.gradient.reshape(self.objective.shape)
+        slopes = gradient[:, :-1] - np.outer(gradient[:, -1], self.centre)
+        slopes = (slopes if self.T is None else slopes @ self.T) - self.l2 * anchor.w[:, : self.size]
+        return Coefficients(pad(slopes, self.width), gradient[:, -1].copy())
+
+    def theta(self, here: Coefficients, anchor: Coefficients, anchor_theta: Array) -> Array:
+        w = here.w[:, : self.size]
+        if self.T is not None:
+            w = anchor_theta.reshape(self.objective.shape)[:, :-1] + (w - anchor.w[:, : self.size]) @ self.T.T
+        return np.column_stack([w, here.b - np.einsum("ij,j->i", w, self.centre)]).ravel()
+
+
+class VarianceReduced(Solver):
+    name = "sgd"
+
+    def __init__(self, objective: LinearObjective, judge: Judge, options: Options, start: Array, saved: Saved) -> None:
+        assert isinstance(objective.source, Rows)
+        self.objective, self.judge, self.rows, self.sampling = objective, judge, objective.source, options.sampling
+        self.X = self.rows.X.shifted(objective.shift)
+        self.active = np.flatnonzero(self.rows.weights_or_ones()).astype(np.uint32)
+        n = len(self.active)
+        self.batch = int(min(options.batch_size or 1, n))
+        self.steps_per_epoch, self.budget = -(-n // self.batch), 5000 if n <= 20_000 else 500
+        self.key = (
+            saved["key"] if "key" in saved else 0 if self.sampling == "cyclic" else random_key(options.random_state)
+        )
+        saved = self.restore_counts(saved)
+        self._boldness, self._streak = saved.get("boldness", 1.0), saved.get("streak", 0)
+        self._last_end, self._last_gain = saved.get("last_end", start), saved.get("last_gain", math.inf)
+        self.anchor = objective.evaluate(saved.get("theta", start), self._order())
+        self._planned_order, self._met = -1, saved.get("met", 0.0)
+        if "here" in saved and saved["epoch_shape"] == [n, self.batch]:
+            self._begin_epoch()
+            self.here, self.steps_into_epoch = (
+                Coefficients(saved["here"].copy(), saved["levels"].copy()),
+                saved["position"],
+            )
+        else:
+            self._test()
+
+    def _order(self) -> int:
+        return BLOCKS if self.objective.cost(BLOCKS) <= 4 + self.epochs * 2 else DIAGONAL
+
+    def _views(self, order: Array, weights: Array, first: int, last: int) -> Iterator[tuple[Draws, int, int, int]]:
+        """Draws that cover order[first:last], each with its own range and the offset of that in `order`."""
+        frame, y = self.coordinates, self.rows.Y[self.objective.target]
+        if frame.T is None:
+            yield Draws(self.X.layout, y, weights, 1.0, order, self.batch, rows_ahead(self.X)), first, last, 0
+            return
+        length = self.batch * max(1, (1 << 16) // (self.X.p * self.batch), 256 // self.batch)
+        for start in range(first, last, length):
+            picked = order[start : min(start + length, last)]
+            X = DenseMatrix((self.rows.X.take(picked).dense() - frame.shift) @ frame.T)
+            part = frozen(y[picked]), frozen(weights[picked]) if len(weights) else weights
+            yield (
+                Draws(X.layout, *part, 1.0, np.arange(len(picked), dtype=np.uint32), self.batch, 0),
+                0,
+                len(picked),
+                start,
+            )
+
+    def _plan(self) -> None:
+        """Choose the frame, each row's share of the draws, and the rate."""
+        objective, rows, n = self.objective, self.rows, len(self.active)
+        self.coordinates = frame = _Coordinates(objective, self.anchor, self.steps_per_epoch, self.batch)
+        here, stiffness = frame.coefficients(self.anchor.theta), np.empty(n)
+
+        def task(spans: Spans) -> None:
+            work = np.empty((2 * objective.k, 1))
+            for span in spans:
+                for draws, first, last, at in self._views(self.active, rows.weights, *span):
+                    conditioned.row_stiffness(
+                        draws, objective.loss, frame.frame, here, first, last, work, stiffness[at:]
+                    )
+
+        over_rows(task, n, n * self._row_seconds() / 2, rows.n_jobs if frame.T is None else 1)
+        total = max(float(stiffness.sum()), 1e-300)
+        self.shares = 0.5 + stiffness * (0.5 * n / total)
+        self.shares *= n / self.shares.sum()
+        weights = np.zeros(self.X.n)
+        weights[self.active] = n / objective.moments.total / self.shares
+        self.weights = frozen(weights * rows.weights if len(rows.weights) else weights)
+        self.rarity: Array | float = 1.0
+        if self.X.sparse and frame.T is None:
+            self.rarity = self._rarity()
+            frame.frame.l1[:], frame.frame.l2[:] = frame.frame.l1 * self.rarity, frame.frame.l2 * self.rarity
+        strongest = (
+            frame.strongest if self.batch == 1 or not math.isnan(frame.strongest) else self._strongest_curvature()
+        )
+        mean_stiffness = total / objective.moments.total
+        self.rate = 1 / (2 * (mean_stiffness + 1) / self.batch + (2 * strongest if self.batch > 1 else 0.0))
+        if frame.weakest:
+            self.rate = min(self.rate, _FOLDS / (self.steps_per_epoch * frame.weakest))
+        self._planned_order = self.anchor.order
+
+    def _rarity(self) -> Array:
+        """The inverse of how often each column is drawn."""
+
+        def task(spans: Spans) -> Array:
+            presence = np.zeros(self.coordinates.width)
+            for first, last in spans:
+                conditioned.add_presence(self.X.layout, self.active, self.shares, first, last, presence)
+            return presence
+
+        presence = over_rows(task, len(self.active), self.X.seconds(), self.rows.n_jobs, self.X.p * 1e-9)
+        return len(self.active) / np.where(presence > 0, presence, np.inf)
+
+    def _strongest_curvature(self) -> float:
+        """Power iteration in the frame, on differences of gradients."""
+        objective, frame, anchor = self.objective, self.coordinates, self.anchor
+        origin = frame.coefficients(anchor.theta)
+        roots = np.sqrt(np.append(frame.frame.gain, frame.frame.intercept_gain))
+        probe, size = np.random.default_rng(0).standard_normal((objective.k, len(roots))) + 1.0, 1.0
+        reach, base = 1e-4 * math.sqrt(objective.null), frame.drift(anchor, origin)
+        for _ in range(6):
+            move = probe * roots * (reach / max(math.sqrt((probe * probe).sum()), 1e-300))
+            there = Coefficients(origin.w + move[:, :-1], origin.b + move[:, -1])
+            slopes = frame.drift(objective.evaluate(frame.theta(there, origin, anchor.theta)), there)
+            probe = np.column_stack([slopes.w - base.w, slopes.b - base.b]) * roots / reach
+            size = math.sqrt((probe * probe).sum())
+        return max(size, 1.0)
+
+    def _row_seconds(self) -> float:
+        return 2 * seconds_per_row(self.X, self.objective.k) + (
+            0 if self.coordinates.T is None else self.X.p**2 * 5e-11
+        )
+
+    def _begin_epoch(self) -> None:
+        if not self.objective.is_quadratic or self._planned_order != self.anchor.order:
+            self._plan()
+        epoch, pool = 0 if self.sampling == "cyclic" else self.epochs, np.empty(len(self.active), np.uint32)
+        conditioned.allot(self.shares, self.active, (0.5 + self.epochs * 0.6180339887) % 1.0, pool)
+        self.order = np.empty_like(pool)
+        draw_order(REPLACEMENT if self.sampling == "replacement" else SHUFFLE, self.key, epoch, pool, self.order)
+        self.origin = self.coordinates.coefficients(self.anchor.theta)
+        self.here, self.drift = (
+            Coefficients(*map(np.copy, self.origin)),
+            self.coordinates.drift(self.anchor, self.origin),
+        )
+        self.drift.w[:] *= self.rarity
+
+    def advance(self, epochs: int, steps: int) -> Objectives:
+        if not self.steps_into_epoch:
+            self._begin_epoch()
+            self._met = 0.0
+        n, objective = len(self.order), self.objective
+        burst = 1 + int(BURST_SECONDS / (self.batch * self._row_seconds()))
+        steps = min(steps, burst, self.steps_per_epoch - self.steps_into_epoch)
+        begin, work = self.steps_into_epoch * self.batch, np.empty((2 * objective.k, self.batch + 1))
+        rate = self.rate * self._boldness
+        for draws, first, last, at in self._views(self.order, self.weights, begin, min(begin + steps * self.batch, n)):
+            self._met += conditioned.damped_steps(  # the rate falls to zero, which does the work of averaging
+                draws, objective.loss, self.coordinates.frame, self.here, self.origin, self.drift, True,
+                first, last, rate * (1 - (at + first) / n), rate / n, work,
+            )  # fmt: skip
+        self.steps, self.steps_into_epoch = self.steps + steps, self.steps_into_epoch + steps
+        if self.steps_into_epoch < self.steps_per_epoch:
+            return []
+        met, end = self.mean_met(), self._theta()
+        self.epochs, self.steps_into_epoch = self.epochs + 1, 0
+        self._move_anchor(end)
+        self._test()
+        return [met if math.isfinite(met) else self.anchor.value]
+
+    @np.errstate(all="ignore")
+    def _move_anchor(self, end: Array) -> None:
+        objective, anchor = self.objective, self.anchor
+        limit = anchor.value + objective.noise(anchor.value)
+        leap = end + self._streak / (self._streak + 3) * (end - self._last_end)
+        if objective.l1:
+            leap[(leap * end <= 0) & (objective.penalised > 0)] = 0.0
+        trials = (
+            [leap] * bool(self._streak) + [end] + [anchor.theta + share * (end - anchor.theta) for share in (0.3, 0.03)]
+        )
+        for tried, theta in enumerate(trials, -bool(self._streak)):
+            if (point := objective.evaluate(theta, self._order())).value <= limit:
+                self.anchor = point
+                break
+        gain = anchor.value - self.anchor.value
+        is_slow = gain > 0.3 * self._last_gain
+        self._streak = self._streak + 1 if tried < 0 or (tried == 0 and is_slow and not self._streak) else 0
+        self._boldness = max(self._boldness / 2, 1e-4) if tried > 0 else min(1.0, 1.25 * self._boldness)
+        self._last_end, self._last_gain = end, gain
+        if self.anchor.order != self._order():
+            self.anchor = objective.evaluate(self.anchor.theta, self._order())
+
+    def _test(self) -> None:
+        objective, point = self.objective, self.anchor
+        if objective.l1 and point.order == BLOCKS:
+            second = objective.curvature_blocks(point)
+            point = point._replace(
+                order=DIAGONAL, second=np.stack([second[:, -1], np.einsum("aii->ai", second)], axis=1)
+            )
+        gradient = objective.pseudo_gradient(point)
+        step = objective.metric(point).solve(
+            gradient, (point.theta != 0) | (gradient != 0) | (objective.penalised == 0)
+        )
+        self.finished = self.judge.accepts(point, inner(gradient, step) / 2, step, trusted=False)
+        self.converged = self.finished and not self.judge.separated
+
+    @np.errstate(all="ignore")
+    def _theta(self) -> Array:
+        return (
+            self.coordinates.theta(self.here, self.origin, self.anchor.theta)
+            if self.steps_into_epoch
+            else self.anchor.theta
+        )
+
+    def parameters(self) -> Array:
+        return self.objective.to_user(self._theta())
+
+    def values(self) -> list[float]:
+        is_known = not (self.steps_into_epoch or self.objective.is_quadratic)
+        return [self.anchor.value if is_known else self.objective.exact_value(self._theta())]
+
+    @np.errstate(all="ignore")
+    def mean_met(self) -> float:
+        return self._met / min(self.steps_into_epoch * self.batch, len(self.order)) + self.objective.penalty(
+            self._theta()
+        )
+
+    def save(self) -> Saved:
+        saved = super().save() | {
+            "key": self.key,
+            "theta": self.anchor.theta,
+            "boldness": self._boldness,
+            "streak": self._streak,
+        }
+        saved |= {"last_end": self._last_end, "last_gain": self._last_gain}
+        if self.steps_into_epoch:
+            saved |= {"here": self.here.w.copy(), "levels": self.here.b.copy(), "position": self.steps_into_epoch}
+            saved |= {"met": self._met, "epoch_shape": [len(self.active), self.batch]}
+        return saved

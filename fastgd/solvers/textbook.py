@@ -1,0 +1,93 @@
+"""What gd and sgd share under a numeric rate: the iterate in the user's units, and when to test it."""
+
+import math
+
+import numpy as np
+
+from ..kernels.gd import Iterate, Rule
+from ..kernels.passes import DIAGONAL
+from ..kernels.vectors import Array
+from ..preconditioners import inner
+from ..objective import Objective, kernel_width
+from ..options import Options
+from .base import Saved, Solver
+from .stopping import Judge
+
+_IN_FLIGHT, _AT_THE_END = 1e12, 1e4  # times the starting objective, past which a run has blown up
+
+
+def make_rule(options: Options) -> Rule:
+    rate = float(options.learning_rate) if options.has_numeric_rate else 0.0
+    return Rule(rate, float(options.decay), float(options.momentum), bool(options.average), options.l1, options.l2)
+
+
+def make_iterate(start: Array, has_intercept: bool) -> Iterate:
+    k, m = start.shape
+    state = Iterate(*np.zeros((len(Iterate._fields), k, kernel_width(m - 1))))
+    state.theta[:, :m], state.free[:, : m - 1 + has_intercept], state.penalised[:, : m - 1] = start, 1.0, 1.0
+    return state
+
+
+class Textbook(Solver):
+    def __init__(self, objective: Objective, judge: Judge, options: Options, start: Array, saved: Saved) -> None:
+        self.objective, self.judge, self.rule = objective, judge, make_rule(options)
+        self.state, self.m = make_iterate(start, options.fit_intercept), start.shape[1]
+        saved = self.restore_counts(saved)
+        self.unaveraged_steps = self.steps
+        if "iterate" in saved:
+            self.state.theta[:, : self.m], self.state.velocity[:, : self.m], total = saved["iterate"]
+            if saved["averaged_steps"] and self.rule.average:
+                self.state.total[:, : self.m], self.unaveraged_steps = total, self.steps - saved["averaged_steps"]
+        self._value: tuple[int, float] = -1, math.nan
+        self._tested_at, self.next_test = -1, self.epochs
+        self.scale = max(self.start_value(start), objective.null)
+        self.ceiling = _IN_FLIGHT * self.scale
+        self._fallback = start
+
+    def start_value(self, start: Array) -> float:
+        return self.objective.evaluate(self.objective.from_user(start)).value
+
+    def settled(self) -> Iterate:
+        return self.state
+
+    def parameters(self) -> Array:
+        state, count = self.settled(), self.steps - self.unaveraged_steps
+        parameters = (
+            state.total[:, : self.m] / count if self.rule.average and count else state.theta[:, : self.m].copy()
+        )
+        return self._fallback if self.diverged and not np.abs(parameters).max() < 1e100 else parameters
+
+    def keep_fallback(self) -> None:
+        self._fallback = self.parameters()
+
+    def values(self) -> list[float]:
+        if self._value[0] != self.steps:
+            self._value = self.steps, self.objective.exact_value(self.objective.from_user(self.parameters()))
+        return [self._value[1]]
+
+    def test(self) -> None:
+        """Tests cost a pass or more, so they come a quarter of the run apart."""
+        if self.judge.tol is None or self.diverged or self._tested_at == self.steps:
+            return
+        objective, self._tested_at, self.next_test = self.objective, self.steps, self.epochs + 1 + self.epochs // 4
+        point = objective.evaluate(objective.from_user(self.parameters()), DIAGONAL)
+        gradient = objective.pseudo_gradient(point)
+        if math.isfinite(point.value):
+            step = objective.metric(point).solve(
+                gradient, (point.theta != 0) | (gradient != 0) if objective.l1 else None
+            )
+            self.finished = self.judge.accepts(point, inner(gradient, step) / 2, step, trusted=False)
+            self.converged = self.finished and not self.judge.separated
+
+    def conclude(self) -> None:
+        self.diverged = self.diverged or not self.values()[0] <= self.growth_allowed() * self.scale
+        self.test()
+
+    def growth_allowed(self) -> float:
+        return _AT_THE_END
+
+    def save(self) -> Saved:
+        state = self.settled()
+        iterate = np.array([state.theta, state.velocity, state.total])[:, :, : self.m]
+        averaged = self.steps - self.unaveraged_steps if self.rule.average else 0
+        return super().save() | ({} if self.diverged else {"iterate": iterate, "averaged_steps": averaged})
