@@ -2,6 +2,7 @@
 
 import inspect
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,8 @@ from .solvers.base import Solver
 from .solvers.lstsq import Direct
 from .solvers.sgd import check_replay
 from .solvers.stability import stable_rate
+
+Complain = Callable[[str], None]
 
 
 def fit(X: Any, y: Any, **options: Any) -> FitResult:
@@ -55,16 +58,20 @@ def fit(X: Any, y: Any, **options: Any) -> FitResult:
         If the run ends short of `tol`, or there is no optimum.
     """
     checked, settings = parse_options(options)
+    return fit_source(make_source(X, y, checked), checked, settings)
+
+
+def make_source(X: Any, y: Any, options: Options) -> Source:
+    """Also turns an array given as `options.sampling` into checked positions among the rows that are kept."""
     if type(X) is not np.ndarray and is_dask(X):
-        return fit_source(Partitions(X, y, checked.sample_weight, checked), checked, settings)
-    earlier = checked.resume
-    rows, kept = prepare(X, y, checked.sample_weight, checked, earlier and earlier.about.schema)
-    if checked.replays:
-        order = check_replay(checked.sampling, rows.X.n + rows.dropped)
-        checked.sampling = (
+        return Partitions(X, y, options.sample_weight, options)
+    rows, kept = prepare(X, y, options.sample_weight, options, options.resume and options.resume.about.schema)
+    if options.replays:
+        order = check_replay(options.sampling, rows.X.n + rows.dropped)
+        options.sampling = (
             order if kept is None else np.searchsorted(kept, order[np.isin(order, kept)]).astype(np.uint32)
         )
-    return fit_source(rows, checked, settings)
+    return rows
 
 
 def fit_stream(chunks: Any, **options: Any) -> FitResult:
@@ -90,15 +97,21 @@ def fit_stream(chunks: Any, **options: Any) -> FitResult:
     return fit_source(stream, replace(checked, progress=False), settings)
 
 
-def fit_source(source: Source, options: Options, settings: dict[str, Any]) -> FitResult:
+def first_pass(source: Source, options: Options) -> tuple[Source, Moments]:
+    """The source in the layout that the solver needs, and its moments."""
     if options.solver == "sgd" and isinstance(source, Rows):
         source = replace(source, X=source.X.by_rows(source.n_jobs))
     full = choose.wants_full_moments(source, options)
-    moments = source.reduce(survey, full, full and not isinstance(source, Rows))
-    return fit_moments(source, moments, options, settings)
+    return source, source.reduce(survey, full, full and not isinstance(source, Rows))
 
 
-def fit_moments(source: Source, moments: Moments, options: Options, settings: dict[str, Any]) -> FitResult:
+def fit_source(source: Source, options: Options, settings: dict[str, Any], complain: Complain = warn) -> FitResult:
+    return fit_moments(*first_pass(source, options), options, settings, complain)
+
+
+def fit_moments(
+    source: Source, moments: Moments, options: Options, settings: dict[str, Any], complain: Complain = warn
+) -> FitResult:
     """The rest of a fit, once the first pass is made."""
     _check_targets(source, moments, options)
     earlier, about = options.resume, source.about
@@ -117,7 +130,7 @@ def fit_moments(source: Source, moments: Moments, options: Options, settings: di
         raise _divergence(solver, options, result(run.closed_trace()))
     outcome = result(run.closed_trace())
     if not solver.converged and options.tol is not None and not run.was_stopped:
-        warn(_shortfall(solver, options, outcome.n_iter))
+        complain(_shortfall(solver, options, outcome.n_iter))
     return outcome
 
 
@@ -141,17 +154,13 @@ def _check_targets(source: Source, moments: Moments, options: Options) -> None:
         )
     if not moments.full:
         require_memory(
-            40 * source.about.p * n_outputs(source.about), f"{source.about.p:,} columns", "use fewer, or hash them"
+            40 * source.about.p * source.about.n_outputs, f"{source.about.p:,} columns", "use fewer, or hash them"
         )
-
-
-def n_outputs(about: Description) -> int:
-    return about.n_targets if about.classes is None else len(about.classes) if len(about.classes) > 2 else 1
 
 
 def read_start(about: Description, options: Options) -> Array | None:
     """The starting parameters (k, p + 1) that the options ask for, if any."""
-    k, p, earlier = n_outputs(about), about.p, options.resume
+    k, p, earlier = about.n_outputs, about.p, options.resume
     if earlier is not None:
         if (
             earlier.parameters.shape != (k, p + 1)

@@ -31,6 +31,10 @@ class Evidence:
     target_spreads: list[float] | None = None  # y's variance, or its mean square where there is no intercept
     withheld: str = ""
 
+    @property
+    def is_aliased(self) -> bool:
+        return self.withheld == _ALIASED
+
     def settle(self, has_intercept: bool) -> None:
         if self.moments is None:
             return
@@ -155,7 +159,9 @@ def summarise(result: Any) -> Any:
     columns |= {"ci_low": theta - margin, "ci_high": theta + margin}
     names = [*result.feature_names, "intercept"][: theta.shape[1]]
     index = (
-        pandas.Index(names) if result.coef.ndim == 1 else pandas.MultiIndex.from_product([result.output_names, names])
+        pandas.Index(names)
+        if result.coef.ndim == 1
+        else pandas.MultiIndex.from_product([result.about.output_names, names])
     )
     table = _table_class()({name: values.ravel() for name, values in columns.items()}, index)
     notes = [

@@ -14,9 +14,8 @@ import numpy as np
 from .data.matrices import SMALL, DenseMatrix, Matrix, frozen
 from .data.rows import Rows, Source
 from .kernels import normal_equations, pivoting, residuals
-from .kernels.normal_equations import EPSILON
 from .kernels.vectors import LANES, Array
-from .moments import Moments, factor_in_place, root_of_rows, triangle
+from .moments import Moments, factor_in_place, root_of_moments, root_of_rows, triangle
 from .threads import Spans, over_rows
 
 ENOUGH = 5e-11  # the relative error on scaled columns that is left unrefined
@@ -77,7 +76,7 @@ def _residual_sums(rows: Rows, theta: Array, shift: Array) -> _DoubleDouble:
 
 
 def solve(source: Source, moments: Moments, l2: float, intercept: bool) -> Solution:
-    """From full moments. A source that cannot be read again must have supplied their root."""
+    """From full moments."""
     p, k = source.about.p, source.about.n_targets
     L, basis, scale = np.zeros((p, p)), np.empty(p, np.intp), np.empty(p)
     rank = normal_equations.scale_gram(moments.table, moments.shift, intercept, l2, L, basis, scale)
@@ -92,7 +91,8 @@ def solve(source: Source, moments: Moments, l2: float, intercept: bool) -> Solut
         _refine(source, moments, l2, intercept, solution, is_rough)
         return solution
 
-    root = moments.root if moments.root is not None else root_of_rows(source, moments)  # type: ignore[arg-type]
+    if (root := moments.root) is None:
+        root = root_of_rows(source, moments) if isinstance(source, Rows) else root_of_moments(moments)
     mean = moments.mean
     lines = [root / math.sqrt(moments.total)] + ([] if intercept else [mean[None]])
     lines += [math.sqrt(l2) * np.eye(p, p + k)] if l2 else []
@@ -151,55 +151,3 @@ class Pivoted:
             for first, last in _bursts(rank, p, rank**2):
                 pivoting.add_dependences(self.A, rank, first, last, K)
             pivoting.shorten(self.A, rank, self.basis, self.mean, K, np.empty(p), theta)
-
-
-def solve_wide(rows: Rows, moments: Moments, l2: float, intercept: bool) -> Solution:
-    """More columns than rows: work with the n × n products of the rows, never a p × p matrix."""
-    from scipy.linalg import blas, lapack, qr
-
-    if moments.count < rows.X.n:
-        rows = rows.take(np.flatnonzero(rows.weights))
-    n, p, k = rows.X.n, rows.X.p, len(rows.Y)
-    shift, offset = (moments.shift, moments.offset) if intercept else (np.zeros(p + k), np.zeros(p + k))
-    mean, roots = shift + offset, np.sqrt(rows.weights_or_ones() / moments.total)[:, None]
-    targets, width = roots * (rows.Y.T - shift[p:] - offset[p:]), max(256, (1 << 19) // n)
-
-    def panels() -> Iterator[tuple[slice, Array]]:
-        for start in range(0, p, width):
-            part = slice(start, min(start + width, p))
-            panel = np.subtract(rows.X.select(part).dense(), shift[part], order="C")
-            panel -= offset[part]
-            yield part, np.multiply(panel, roots, out=panel)
-
-    def finish(coef: Array, squares: Array, rank: int) -> Solution:
-        return Solution(np.column_stack([coef.T, mean[p:] - mean[:p] @ coef]), squares, rank, None)
-
-    K = np.zeros((n, n), order="F")
-    for _, panel in panels():
-        K = blas.dsyrk(1.0, panel.T, 1.0, K, trans=1, overwrite_c=True)
-    size = np.trace(K) / n
-    K += l2 * np.eye(n) + (size * roots * roots.T if intercept else 0)  # centring leaves one null direction
-    upper, failed = lapack.dpotrf(K)
-    inverse_condition = 0.0 if failed else lapack.dpocon(upper, np.abs(np.triu(K)).sum(axis=0).max())[0]
-    if inverse_condition > 1e-9 and size > (1e5 * EPSILON) ** 2 * (mean[:p] @ mean[:p]) / n:
-        dual, coef, shortfall = np.zeros((n, k)), np.zeros((p, k)), targets
-        for _ in range(1 if inverse_condition > 1e-4 else 3):
-            step = lapack.dpotrs(upper, shortfall)[0]
-            dual, shortfall = dual + step, shortfall - l2 * step
-            for part, panel in panels():
-                change = panel.T @ step
-                coef[part], shortfall = coef[part] + change, shortfall - panel @ change
-        return finish(coef, ((l2 * dual + shortfall) ** 2).sum(axis=0) + l2 * (coef**2).sum(axis=0), n - intercept)
-
-    A = np.vstack([panel.T for _, panel in panels()] + [targets.T])
-    if not l2:
-        pivoted = Pivoted(np.ascontiguousarray(A), p, mean)
-        solution = pivoted.basic_solution()
-        pivoted.shorten(solution.theta)
-        return Solution(solution.theta, solution.squares, solution.rank, None)
-    # The penalty does not mind a rotation, which leaves n columns. Longest first, QR keeps the short ones' digits.
-    order = np.argsort(-np.einsum("ij,ij->i", A[:p], A[:p]))
-    Q, R, pivots = qr(A[order], mode="economic", pivoting=True)
-    reduced = np.vstack([np.hstack([R.T, targets[pivots]]), math.sqrt(l2) * np.eye(n, n + k)])
-    solution = Pivoted(np.ascontiguousarray(triangle(reduced).T), n, np.zeros(n + k)).basic_solution()
-    return finish((Q @ solution.theta[:, :n].T)[np.argsort(order)], solution.squares, solution.rank)

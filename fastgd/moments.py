@@ -186,6 +186,16 @@ def _root_of_covariance(moments: Moments) -> Array | None:
     return root
 
 
+def root_of_moments(moments: Moments) -> Array:
+    """The best that can be had without the rows: directions weaker than the sums' rounding count as absent."""
+    scale = np.sqrt(moments.variance)
+    inverse = np.divide(1.0, scale, out=np.zeros_like(scale), where=scale > 0)
+    strengths, axes = np.linalg.eigh(moments.covariance * inverse * inverse[:, None])
+    return (
+        np.sqrt(np.where(strengths > 1e-13 * strengths[-1], strengths, 0.0) * moments.total)[:, None] * axes.T * scale
+    )
+
+
 def factor_in_place(L: Array, rank: int) -> bool:
     """Cholesky on the lower triangle of the leading square; False if it is singular."""
     if rank <= 192:

@@ -16,9 +16,9 @@ from .kernels.losses import FAMILIES, Loss
 from .kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN
 from .kernels.tiles import STRIP
 from .kernels.vectors import LANES, Array, padded
-from .preconditioners import Metric, inner
 from .moments import Moments, sparse_shift
 from .options import Options
+from .preconditioners import Metric, inner
 from .threads import Spans, over_rows
 
 LARGEST_HESSIAN = 2048  # parameters, unless Newton's method is asked for by name
@@ -137,6 +137,16 @@ def _loss_sums(rows: Rows, loss: Loss, target: int, shift: Array, theta: Array, 
 
     seconds = X.seconds(k, shape[0] if order >= BLOCKS else 0)
     return over_rows(task, X.n, seconds, rows.n_jobs, (split + math.prod(shape)) * 1e-9)
+
+
+def mean_loss(rows: Rows, loss: str, delta: Any, parameters: Array) -> float:
+    """Without the penalty, summed over targets, at parameters in the user's units."""
+    classes, deltas, origin = rows.about.classes, np.broadcast_to(delta or 0.0, len(rows.Y)), np.zeros(rows.X.p + 1)
+    total = 0.0
+    for target, theta in enumerate(np.split(parameters, len(rows.Y))):
+        function = FAMILIES[loss].build(float(deltas[target]), 0 if classes is None else len(classes))
+        total += _loss_sums(rows, function, target, origin, theta.copy(), GRADIENT)[0]
+    return total / rows.weights_or_ones().sum()
 
 
 def _second_shape(k: int, m: int, order: int) -> tuple[int, int, int]:
@@ -348,7 +358,7 @@ class QuadraticObjective(LinearObjective):
         if not self.has_cancelled(theta, value):
             return value
         if self.moments.root is None:
-            return super().evaluate(theta).value
+            return super().evaluate(theta).value if self.source.repeatable else value
         line = np.append(theta[:-1], -1.0)
         residual, level = self.moments.root[:, self._kept] @ line, self._offset @ line + theta[-1]
         return float(residual @ residual / self.moments.total + level * level) / 2 + self.penalty(theta)

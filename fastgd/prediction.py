@@ -7,9 +7,10 @@ import numpy as np
 
 from .data.inputs import as_matrix, real_array
 from .data.matrices import SMALL, DenseMatrix, Matrix, is_sparse
-from .data.rows import Description
+from .data.rows import NO_WEIGHTS, Description, Rows
 from .data.schema import Schema, as_pandas, column_names, plain_values
 from .errors import warn
+from .kernels.losses import FAMILIES
 from .kernels.vectors import Array
 
 
@@ -46,14 +47,33 @@ def model_matrix(about: Description, X: Any, n_jobs: int | None = None) -> tuple
     return matrix, None, []
 
 
-def linear_scores(about: Description, theta: Array, X: Any, n_jobs: int | None = None) -> Array:
-    """(n, k) scores. A row with a missing value or an unseen level gets NaN, under one warning."""
+def linear_scores(
+    about: Description, theta: Array, X: Any, n_jobs: int | None = None, is_strict: bool = False
+) -> Array:
+    """(n, k) scores. A row with a missing value or an unseen level gets NaN under one warning, or is refused."""
+    is_plain = (
+        type(X) is np.ndarray and X.ndim == 2 and X.size <= SMALL and X.dtype.kind == "f" and X.shape[1] == about.p
+    )
+    if is_plain and not (about.schema and about.schema.levels) and is_finite(scores := _small_scores(X, theta)):
+        return scores
     matrix, unknown, causes = model_matrix(about, X, n_jobs)
     if isinstance(matrix, DenseMatrix) and matrix.entries <= SMALL:
-        with np.errstate(invalid="ignore"):
-            scores = matrix.dense() @ theta[:, :-1].T + theta[:, -1]
+        scores = _small_scores(matrix.dense(), theta)
     else:
         scores = matrix.scores(theta, np.zeros(about.p), n_jobs)
+    if is_strict and not is_finite(scores):
+        Rows(matrix, np.empty((0, matrix.n)), NO_WEIGHTS, about).refuse_missing()
+    return report_missing(about, matrix, scores, unknown, causes)
+
+
+def _small_scores(X: Array, theta: Array) -> Array:
+    """Quicker than setting up a pass; unlike `@`, einsum gives no warning of its own for an infinite value."""
+    return np.einsum("ij,kj->ik", X, theta[:, :-1]) + theta[:, -1]
+
+
+def report_missing(
+    about: Description, matrix: Matrix, scores: Array, unknown: Array | None, causes: list[str]
+) -> Array:
     if unknown is not None:
         scores[unknown] = np.nan
     if not is_finite(scores):
@@ -75,7 +95,17 @@ def is_finite(values: Array) -> bool:
     return math.isfinite(values.item()) if values.size == 1 else bool(np.isfinite(values).all())
 
 
-def class_probabilities(scores: Array) -> Array:
+def from_scores(about: Description, loss: str, scores: Array) -> Array:
+    """Fitted means, or labels."""
+    if about.classes is not None:
+        return _class_labels(about.classes, scores)
+    inverse_link, scores = FAMILIES[loss].inverse_link, scores[:, 0] if about.flat_target else scores
+    return inverse_link(scores) if inverse_link else scores
+
+
+def class_probabilities(loss: str, scores: Array) -> Array:
+    if not FAMILIES[loss].takes_labels:
+        raise ValueError(f"predict_proba needs loss='log_loss', but this model has loss={loss!r}")
     if scores.shape[1] == 1:
         from scipy.special import expit
 
@@ -87,7 +117,7 @@ def class_probabilities(scores: Array) -> Array:
     return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
 
 
-def class_labels(classes: Array, scores: Array) -> Array:
+def _class_labels(classes: Array, scores: Array) -> Array:
     labels = classes.take((scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1))
     if is_finite(scores[:, 0]):
         return labels

@@ -14,7 +14,7 @@ from .driver import Trace
 from .inference import Evidence, summarise
 from .kernels.losses import FAMILIES
 from .kernels.vectors import Array
-from .prediction import class_labels, class_probabilities, linear_scores
+from .prediction import class_probabilities, from_scores, linear_scores
 
 _WIDEST_EQUATION = 8  # columns
 _LONGEST_TABLE = 40
@@ -82,13 +82,6 @@ class FitResult:
         return self.about.feature_names
 
     @property
-    def output_names(self) -> list[str]:
-        """A name for each row of coefficients."""
-        if self.classes is not None:
-            return [str(label) for label in self.classes[-len(self.parameters) :]]
-        return self.about.target_names or (["y"] if self._is_flat else [f"y{a}" for a in range(len(self.parameters))])
-
-    @property
     def classes(self) -> Array | None:
         return self.about.classes
 
@@ -115,20 +108,13 @@ class FitResult:
                 () if self.classes is not None else self.coef.shape[:-1],
                 self.classes,
             )
-        scores = linear_scores(self.about, self.parameters, X)
-        if self.about.classes is not None:
-            return class_labels(self.about.classes, scores)
-        inverse_link = FAMILIES[self.loss].inverse_link
-        scores = scores[:, 0] if self.about.flat_target else scores
-        return inverse_link(scores) if inverse_link else scores
+        return from_scores(self.about, self.loss, linear_scores(self.about, self.parameters, X))
 
     def predict_proba(self, X: Any) -> Any:
         """The probability of each of `classes`, shape (n, number of classes)."""
-        if self.classes is None:
-            raise ValueError(f"predict_proba needs loss='log_loss', but this model has loss={self.loss!r}")
-        if is_dask(X):
+        if is_dask(X) and self.classes is not None:
             return map_rows(self._without_record().predict_proba, X, self.classes.shape)
-        return class_probabilities(linear_scores(self.about, self.parameters, X))
+        return class_probabilities(self.loss, linear_scores(self.about, self.parameters, X))
 
     def _without_record(self) -> "FitResult":
         return replace(self, trace=Trace(), evidence=Evidence(0.0, []), checkpoint=[])
@@ -146,17 +132,7 @@ class FitResult:
         storage.save(self, path)
 
     def check(self) -> None:
-        """Refuse a loaded model whose parts disagree."""
-        classes, about = self.classes, self.about
-        k = about.n_targets if classes is None else len(classes) if len(classes) > 2 else 1
-        if (
-            self.parameters.shape != (k, about.p + 1)
-            or self.parameters.dtype != float
-            or len(self.feature_names) != about.p
-        ):
-            raise ValueError("its coefficients do not match its columns")
-        if FAMILIES[self.loss].takes_labels != (classes is not None):
-            raise ValueError("its classes do not match its loss")
+        self.about.check(self.loss, self.parameters)
 
     def _left_side(self, name: str) -> str:
         if self.classes is None:
@@ -165,7 +141,7 @@ class FitResult:
         return f"{'log-odds' if len(self.classes) == 2 else 'score'}({target} is {name})"
 
     def __str__(self) -> str:
-        names, sides = self.feature_names, [self._left_side(name) for name in self.output_names]
+        names, sides = self.feature_names, [self._left_side(name) for name in self.about.output_names]
         lines = []
         if len(names) <= _WIDEST_EQUATION:
             for side, (*coef, intercept) in zip(sides, self.parameters.tolist()):

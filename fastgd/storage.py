@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import datetime
 import json
 import math
 import os
@@ -54,6 +55,8 @@ def _encode(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float) and not math.isfinite(value):  # JSON has no word for these
         return {"$": "float", "value": repr(value)}
+    if isinstance(value, datetime.date):
+        return {"$": "datetime" if isinstance(value, datetime.datetime) else "date", "value": value.isoformat()}
     if value is None or isinstance(value, str | int | float):
         return value
     raise TypeError(f"a label or key of type {type(value).__name__} cannot be saved; use text, numbers or dates")
@@ -66,6 +69,8 @@ def _decode(fields: dict[str, Any]) -> Any:
         if dtype.kind not in _ARRAY_KINDS + "O" or dtype.itemsize > 1 << 20:
             raise ValueError(f"an array of {dtype}")
         return np.array(fields["values"], dtype).reshape(fields["shape"])
+    if kind in ("date", "datetime"):
+        return getattr(datetime, kind).fromisoformat(fields["value"])
     if kind in ("float", "dict"):
         return float(fields["value"]) if kind == "float" else dict(fields["items"])
     return fields if kind is None else _CLASSES[kind](**fields)
@@ -98,8 +103,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         draft.write_text(text + "\n", encoding="utf-8")
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote: a `FitResult`, or the result of `fit_groups`."""
+def read(path: str | os.PathLike[str]) -> Any:
     content = Path(path).read_bytes()
     try:
         header = json.loads(content)

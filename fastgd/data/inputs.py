@@ -81,7 +81,7 @@ def _check_length(values: Array, n: int, name: str) -> None:
         raise ValueError(f"X has {n:,} rows but {name} has {f'{len(values):,}' if values.ndim else 'none'}")
 
 
-def _read_weights(weights: Any, n: int) -> Array:
+def read_weights(weights: Any, n: int) -> Array:
     weights = real_array(weights, "sample_weight")
     if weights.ndim > 1:
         raise ValueError(f"sample_weight must be 1-D, but its shape is {weights.shape}")
@@ -179,7 +179,7 @@ def prepare(
     if FAMILIES[options.loss].takes_labels:
         classes, y = read_labels(y)
     y = _read_targets(y, n, options)
-    weights = NO_WEIGHTS if weights is None else _read_weights(aligned(weights, index, "sample_weight"), n)
+    weights = NO_WEIGHTS if weights is None else read_weights(aligned(weights, index, "sample_weight"), n)
 
     faults = schema.incomplete(columns, options.missing == "raise") if schema and columns else {}
     faults = {f"X, column {name!r}": mask for name, mask in faults.items()}
@@ -201,7 +201,7 @@ def prepare(
 
     used_rows: Any = slice(None)
     if len(weights):
-        heaviest = weights.max()
+        heaviest = weights.max(initial=0.0)
         if heaviest == 0 and not is_part:
             raise ValueError("sample_weight is zero for every row")
         if heaviest and not 1e-100 < heaviest < 1e100:

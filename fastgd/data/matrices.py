@@ -236,6 +236,12 @@ class SparseMatrix(Matrix):
         return mask
 
 
+def stack(top: Matrix, bottom: Matrix) -> Matrix:
+    if not isinstance(top, SparseMatrix) or not isinstance(bottom, SparseMatrix):
+        return DenseMatrix(np.ascontiguousarray(np.vstack([top.dense(), bottom.dense()])))
+    return SparseMatrix(sys.modules["scipy.sparse"].vstack([top._csr, bottom._csr]))
+
+
 def _widened(X: Any) -> Any:
     """A float64 copy whose duplicate entries have not been added up in a narrower type."""
     X = X.tocoo()

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..kernels.losses import FAMILIES
 from ..kernels.vectors import Array
 from .matrices import Matrix, frozen
 from .schema import Schema
@@ -28,6 +29,25 @@ class Description:
     @property
     def feature_names(self) -> list[str]:
         return self.schema.features if self.schema else [f"x{j}" for j in range(self.p)]
+
+    @property
+    def n_outputs(self) -> int:
+        """The rows of coefficients."""
+        return self.n_targets if self.classes is None else len(self.classes) if len(self.classes) > 2 else 1
+
+    @property
+    def output_names(self) -> list[str]:
+        if self.classes is not None:
+            return [str(label) for label in self.classes[-self.n_outputs :]]
+        return self.target_names or (["y"] if self.flat_target else [f"y{a}" for a in range(self.n_targets)])
+
+    def check(self, loss: str, parameters: Array) -> None:
+        """Refuse a loaded model whose parts disagree."""
+        is_sized = parameters.shape == (self.n_outputs, self.p + 1) and len(self.feature_names) == self.p
+        if not is_sized or parameters.dtype != float:
+            raise ValueError("its coefficients do not match its columns")
+        if FAMILIES[loss].takes_labels != (self.classes is not None):
+            raise ValueError("its classes do not match its loss")
 
 
 class Source(Protocol):
@@ -59,7 +79,7 @@ class Rows:
 
     def take(self, rows: Any) -> "Rows":
         weights = frozen(self.weights[rows]) if len(self.weights) else NO_WEIGHTS
-        Y = frozen(np.ascontiguousarray(self.Y[:, rows]))
+        Y = frozen(np.ascontiguousarray(self.Y[:, rows] if isinstance(rows, slice) else self.Y.take(rows, axis=1)))
         return replace(self, X=self.X.take(rows), Y=Y, weights=weights, index=None)
 
     def with_classes(self, classes: Array) -> "Rows":

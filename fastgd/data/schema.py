@@ -25,6 +25,11 @@ def is_pandas(value: Any) -> bool:
     return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
 
 
+def is_frame(value: Any) -> bool:
+    """Whether it is a two-dimensional table with named columns."""
+    return type(value) is not np.ndarray and hasattr(value, "columns")
+
+
 def as_pandas(table: Any) -> Any:
     """A pandas DataFrame for a frame or series of any library; None for anything else."""
     if is_pandas(table):

@@ -25,6 +25,11 @@ def dot(a: Array, a_offset: int, b: Array, b_offset: int, count: int) -> float:
     return lane_sum(total)
 
 
+@kernel
+def sum_of_squares(values: Array) -> float:
+    return dot(values, 0, values, 0, len(values))
+
+
 @helper
 def add_multiple(factor: float, a: Array, a_offset: int, b: Array, b_offset: int, count: int) -> None:
     for j in range(count):
@@ -70,15 +75,15 @@ def centre_squares(sums: Array, shift: Array) -> int:
 
 @kernel
 def add_rows(X: Array, Y: Array, s: Array, shift: Array, G: Array, deviation: Array) -> None:
-    """Welford's update of the output of `centre_products` by the few rows X (n, p) and Y (n, k)."""
-    m, p = len(shift), X.shape[1]
-    for i in range(len(X)):
+    """Welford's update of the output of `centre_products` by the few rows of X, which is flat, and Y (k, n)."""
+    m, p = len(shift), len(shift) - len(Y)
+    for i in range(Y.shape[1]):
         weight = s[i] if len(s) else 1.0
         if weight > 0:
             G[m, m] += weight
             share = weight / G[m, m]
             for j in range(m):
-                deviation[j] = ((X[i, j] if j < p else Y[i, j - p]) - shift[j]) - G[m, j]
+                deviation[j] = ((X[i * p + j] if j < p else Y[j - p, i]) - shift[j]) - G[m, j]
                 G[m, j] += share * deviation[j]
             for j in range(m):
                 for other in range(m):
@@ -87,7 +92,7 @@ def add_rows(X: Array, Y: Array, s: Array, shift: Array, G: Array, deviation: Ar
 
 
 @helper
-def _second_moment(G: Array, shift: Array, intercept: bool, i: int, j: int) -> float:
+def second_moment(G: Array, shift: Array, intercept: bool, i: int, j: int) -> float:
     m = len(shift)
     return G[i, j] if intercept else G[i, j] + (shift[i] + G[m, i]) * (shift[j] + G[m, j])
 
@@ -97,11 +102,11 @@ def scale_gram(G: Array, shift: Array, intercept: bool, l2: float, L: Array, bas
     """Fill the lower triangle of L with the penalised Gram matrix of the columns that vary, and return their count."""
     rank = 0
     for j in range(len(basis)):
-        size = _second_moment(G, shift, intercept, j, j)
+        size = second_moment(G, shift, intercept, j, j)
         if size > (EPSILON * shift[j]) ** 2:
             basis[rank], scale[rank] = j, math.sqrt(size + l2)
             for i in range(rank):
-                L[rank, i] = _second_moment(G, shift, intercept, j, basis[i]) / (scale[i] * scale[rank])
+                L[rank, i] = second_moment(G, shift, intercept, j, basis[i]) / (scale[i] * scale[rank])
             L[rank, rank] = 1.0
             rank += 1
     return rank
@@ -163,8 +168,8 @@ def solve_moments(
             return math.inf
     for a in range(m - p):
         for i in range(rank):
-            x[i] = _second_moment(G, shift, intercept, p + a, basis[i]) / scale[i]
-        spread = _second_moment(G, shift, intercept, p + a, p + a)
+            x[i] = second_moment(G, shift, intercept, p + a, basis[i]) / scale[i]
+        spread = second_moment(G, shift, intercept, p + a, p + a)
         squares[a] = spread - substitute(L, rank, x)
         size = dot(x, 0, x, 0, rank)
         error = 8 * EPSILON * growth * (1 + math.sqrt(spread / size) if size > 0 else 1.0)

@@ -1,5 +1,6 @@
 """From the options and the data's shape to a solver. docs/solvers.md has the crossovers as a table."""
 
+import functools
 import hashlib
 import math
 from dataclasses import replace
@@ -13,6 +14,7 @@ from ..kernels.vectors import Array
 from ..moments import Moments, survey
 from ..objective import LARGEST_HESSIAN, LinearObjective, QuadraticObjective, second_order_cost
 from ..options import Options
+from ..wide import RotatedObjective, Rotation
 from .base import Saved, SideBySide, Solver
 from .conjugate import Conjugate, Steepest
 from .gd import GradientDescent
@@ -82,6 +84,23 @@ def _solves_directly(source: Source, moments: Moments, options: Options) -> bool
 
 def _objective(source: Source, moments: Moments, options: Options, target: int, delta: float) -> LinearObjective:
     return (QuadraticObjective if moments.full else LinearObjective)(source, moments, options, target, delta)
+
+
+def _rotation(source: Source, moments: Moments, options: Options) -> Rotation | None:
+    """Scaling the columns of a wide ridge problem conditions it badly, so uneven ones are rotated instead."""
+    if not (
+        isinstance(source, Rows)
+        and _is_wide(source)
+        and options.l2
+        and not options.l1
+        and options.learning_rate == "auto"
+    ):
+        return None
+    X, variance = source.X, moments.variance[: source.X.p]
+    is_worth_it = X.n <= _FEW_COLUMNS or variance.max() > 100 * np.median(variance)
+    if moments.full or not is_worth_it or X.n >= LARGEST_HESSIAN or not fits_in_memory(_direct_floats(source)):
+        return None
+    return Rotation(source, moments, bool(options.fit_intercept))
 
 
 def _has_hessian(objective: LinearObjective) -> bool:
@@ -193,16 +212,22 @@ def build_solver(
             start,
             saved[0] if saved else {},
         )
-    solvers, n_targets = [], source.about.n_targets
+    solvers, n_targets, rotation = [], source.about.n_targets, _rotation(source, moments, options)
+
+    def build(target: int, delta: float) -> LinearObjective:
+        return (
+            RotatedObjective(rotation, options, target, delta)
+            if rotation
+            else _objective(source, moments, options, target, delta)
+        )
+
     for target in range(n_targets):
         own_start = start if start is None or n_targets == 1 else start[target : target + 1]
         delta = deltas[target] if deltas else 0.0
         if options.loss == "huber" and not deltas:
-            delta, pilot = find_threshold(
-                lambda delta, a=target: _objective(source, moments, options, a, delta), _improve
-            )  # type: ignore[misc]
+            delta, pilot = find_threshold(functools.partial(build, target), _improve)
             own_start = pilot if own_start is None and options.solver == "auto" else own_start
-        objective = _objective(source, moments, options, target, delta)
+        objective = build(target, delta)
         solvers.append(_one_target(objective, options, own_start, saved[min(target, len(saved) - 1)] if saved else {}))
     return solvers[0] if n_targets == 1 else SideBySide(solvers)
 

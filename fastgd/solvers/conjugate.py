@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ..kernels.vectors import Array
-from ..preconditioners import inner
 from ..objective import Point
+from ..preconditioners import inner
 from .base import Saved
 from .descent import Descent
 from .line_search import EXACT

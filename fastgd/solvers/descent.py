@@ -6,11 +6,12 @@ import numpy as np
 
 from ..kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN
 from ..kernels.vectors import Array
-from ..preconditioners import Metric, inner
 from ..objective import Objective, Point
+from ..preconditioners import Metric, inner
 from .base import Objectives, Saved, Solver
 from .line_search import search
-from .stopping import Judge
+from .proximal import lasso_step
+from .stopping import PERFECT, Judge
 
 _PATIENCE = 10  # steps without a visible gain, after which rounding has had the last word
 
@@ -18,7 +19,6 @@ _PATIENCE = 10  # steps without a visible gain, after which rounding has had the
 class Descent(Solver):
     flatness = 0.9
     damping = 0.0
-    crosses_zero = False
 
     def __init__(self, objective: Objective, judge: Judge, start: Array, saved: Saved) -> None:
         self.objective, self.judge = objective, judge
@@ -28,8 +28,7 @@ class Descent(Solver):
         self.stalled = False
         self.restore(saved)
         if "theta" in saved:
-            self._metric_theta: Array = saved["metric_theta"]
-            self.metric: Metric = self.make_metric(objective.evaluate(self._metric_theta, self.metric_order))
+            self._take_metric(objective.evaluate(saved["metric_theta"], self.metric_order))
             self.point = objective.evaluate(
                 saved["theta"], self.metric_order if self.metric_epoch == self.epochs else GRADIENT
             )
@@ -47,7 +46,7 @@ class Descent(Solver):
     def rented_order(self, epoch: int, allowance: float) -> int:
         """Take a better or a fresher metric once the epochs so far have cost as much as it will."""
         cost = self.objective.cost
-        orders = (DIAGONAL,) if self.objective.l1 else (HESSIAN, BLOCKS, DIAGONAL)
+        orders = (HESSIAN, DIAGONAL) if self.objective.l1 else (HESSIAN, BLOCKS, DIAGONAL)
         order = next(
             (order for order in orders if cost(order) <= allowance or order == DIAGONAL and cost(order) < 1), GRADIENT
         )
@@ -56,8 +55,14 @@ class Descent(Solver):
         )
         return order if order > self.metric_order or is_stale else GRADIENT
 
-    def make_metric(self, point: Point) -> Metric:
-        return self.objective.metric(point, self.damping)
+    def _take_metric(self, point: Point) -> None:
+        """Under L1 a whole Hessian is used for proximal steps, which may cross zero; any less, one orthant at a time."""
+        self.crosses_zero, self._metric_theta = bool(self.objective.l1) and point.order == HESSIAN, point.theta
+        if self.crosses_zero:
+            self._hessian = self.objective.hessian(point)
+            np.einsum("ii->i", self._hessian)[:] *= 1 + self.damping
+        else:
+            self.metric: Metric = self.objective.metric(point, self.damping)
 
     def find_direction(self, gradient: Array, mask: Array | None) -> tuple[Array, float]:
         """A downhill direction among the parameters in `mask`, and an estimate of the gap."""
@@ -81,16 +86,19 @@ class Descent(Solver):
         if point.order or self.metric_order < 0:
             if point.order >= BLOCKS:
                 self.forget()
-            self.metric, self._metric_theta = self.make_metric(point), point.theta
+            self._take_metric(point)
             self.metric_order, self.metric_epoch = point.order, self.epochs
 
     @np.errstate(all="ignore")
     def _aim(self) -> None:
         objective, point = self.objective, self.point
         gradient, mask = objective.pseudo_gradient(point), None
-        if objective.l1 and not self.crosses_zero:
-            mask = (point.theta != 0) | (gradient != 0) | (objective.penalised == 0)
-        self.direction, self.gap = self.find_direction(gradient, mask)
+        if self.crosses_zero:
+            enough, l1 = 1e-20 * max(point.value, PERFECT * objective.null), objective.l1 * objective.penalised
+            self.direction, self.gap = lasso_step(self._hessian, point.gradient, point.theta, l1, enough)
+        else:
+            mask = (point.theta != 0) | (gradient != 0) | (objective.penalised == 0) if objective.l1 else None
+            self.direction, self.gap = self.find_direction(gradient, mask)
         if mask is not None:  # a coefficient leaves zero only downhill
             self.direction[(point.theta == 0) & (objective.penalised > 0) & (self.direction * gradient >= 0)] = 0.0
         self.slope = -self.gap if self.crosses_zero else inner(gradient, self.direction)
@@ -128,7 +136,8 @@ class Descent(Solver):
                 before.value - after.value <= self.objective.noise(after.value) and not self.gap < 0.9 * self._least_gap
             )
             self._idle, self._least_gap = self._idle + 1 if is_idle else 0, min(self.gap, self._least_gap)
-            self.learn(before, after)
+            if not self.crosses_zero:
+                self.learn(before, after)
             self._arrive(after)
             self._aim()
         elif not self.stalled:

@@ -10,8 +10,8 @@ import numpy as np
 from ..kernels import quasi_newton
 from ..kernels.passes import GRADIENT, HESSIAN
 from ..kernels.vectors import Array
-from ..preconditioners import inner
 from ..objective import Point
+from ..preconditioners import inner
 from .base import Saved
 from .descent import Descent
 

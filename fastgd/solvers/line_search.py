@@ -6,8 +6,8 @@ import numpy as np
 
 from ..kernels.passes import GRADIENT
 from ..kernels.vectors import Array
-from ..preconditioners import inner
 from ..objective import Objective, Point
+from ..preconditioners import inner
 
 EXACT = 1e-10
 _SUFFICIENT = 1e-4

@@ -7,6 +7,7 @@ from ..data.rows import Rows, Source
 from ..kernels.vectors import Array
 from ..moments import Moments
 from ..options import Options
+from ..wide import solve_wide
 from .base import Objectives, Saved, Solver
 from .stopping import Judge
 
@@ -37,7 +38,7 @@ class Direct(Solver):
                 self.solution = least_squares.solve(source, moments, l2, intercept)
             else:
                 assert isinstance(source, Rows)
-                self.solution = least_squares.solve_wide(source, moments, l2, intercept)
+                self.solution = solve_wide(source, moments, l2, intercept)
             self.converged = source.repeatable or self.solution.error < _TRUSTED_ERROR
             self.finished = not self._runs_on
         self.epochs, self.steps = self.epochs + 1, self.steps + 1

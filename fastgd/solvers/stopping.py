@@ -48,6 +48,10 @@ class Judge:
         """No step gains more than the gap."""
         return abs(before - after) <= self.allowed(after) + self.objective.noise(after)
 
+    def epochs_between_tests(self, epochs: int) -> int:
+        """A test costs a pass or more, so they come a quarter of the run apart."""
+        return 1 + epochs // 4
+
     def is_runaway(self, point: Point, gap: float, step: Array) -> bool:
         return gap <= NEARLY * point.value and self.objective.moves_scores_far(step)
 

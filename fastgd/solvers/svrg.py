@@ -19,9 +19,9 @@ from ..kernels.passes import BLOCKS, DIAGONAL
 from ..kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
 from ..kernels.sgd import Draws
 from ..kernels.vectors import Array
-from ..preconditioners import inner
 from ..objective import LinearObjective, Point, kernel_width
 from ..options import Options
+from ..preconditioners import inner
 from ..threads import BURST_SECONDS, Spans, over_rows
 from .base import Objectives, Saved, Solver
 from .sgd import random_key, rows_ahead, seconds_per_row

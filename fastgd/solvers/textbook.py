@@ -7,9 +7,9 @@ import numpy as np
 from ..kernels.gd import Iterate, Rule
 from ..kernels.passes import DIAGONAL
 from ..kernels.vectors import Array
-from ..preconditioners import inner
 from ..objective import Objective, kernel_width
 from ..options import Options
+from ..preconditioners import inner
 from .base import Saved, Solver
 from .stopping import Judge
 
@@ -66,10 +66,13 @@ class Textbook(Solver):
         return [self._value[1]]
 
     def test(self) -> None:
-        """Tests cost a pass or more, so they come a quarter of the run apart."""
         if self.judge.tol is None or self.diverged or self._tested_at == self.steps:
             return
-        objective, self._tested_at, self.next_test = self.objective, self.steps, self.epochs + 1 + self.epochs // 4
+        objective, self._tested_at, self.next_test = (
+            self.objective,
+            self.steps,
+            self.epochs + self.judge.epochs_between_tests(self.epochs),
+        )
         point = objective.evaluate(objective.from_user(self.parameters()), DIAGONAL)
         gradient = objective.pseudo_gradient(point)
         if math.isfinite(point.value):

@@ -1,0 +1,58 @@
+"""Least squares for many groups of rows at once."""
+
+import numpy as np
+
+from .data.matrices import as_floats, frozen
+from .data.rows import Rows
+from .kernels import groups, passes
+from .kernels.groups import Fits, Scratch
+from .kernels.layouts import RowMajor
+from .kernels.normal_equations import FLAT, NOT_FINITE
+from .kernels.vectors import Array
+from .moments import survey
+from .threads import Spans, over_rows
+
+GOOD_ENOUGH = 2e-10  # a bound on the relative error
+
+
+def sort_rows(codes: Array, n_groups: int, n: int) -> tuple[Array, Array]:
+    """The rows in order of group, and where each group starts. Rows whose code is `n_groups` come last."""
+    starts, order = np.append(0, np.bincount(codes, minlength=n_groups + 1).cumsum()), np.empty(n, np.intp)
+    groups.sort_by_group(codes, starts.copy(), order)
+    return order, starts[:-1]
+
+
+def fit_each(rows: Rows, order: Array, starts: Array, l2: float, intercept: bool) -> Fits:
+    """Threads take spans of the sorted rows, each with the groups that start in it."""
+    n_groups, p, k = len(starts) - 1, rows.X.p, len(rows.Y)
+    fits = Fits(
+        np.zeros((n_groups, k, p + 1)), np.zeros((n_groups, k)), np.zeros((n_groups, k)),
+        np.zeros((n_groups, 2, p + k)), np.zeros(n_groups, np.intp), np.full(n_groups, np.inf),
+    )  # fmt: skip
+
+    def task(spans: Spans) -> Array:
+        block, width = (
+            passes.scratch(p + k + 1, passes.block_rows(p + k + 1, passes.HESSIAN)),
+            passes.product_width(p + k + 1),
+        )
+        vectors = np.empty(p, np.intp), np.empty(p), np.empty(p), np.empty(p + k)
+        work, flags = Scratch(block, np.empty(block.shape[1]), np.empty((width, width)), np.zeros((p, p)), *vectors), 0
+        for span in spans:
+            first, last = np.searchsorted(starts[:-1], span)
+            part, own = rows.take(order[starts[first] : starts[last]]), starts[first : last + 1] - starts[first]
+            data = RowMajor(frozen(as_floats(part.X.dense()).ravel()), p, p), part.Y, part.weights, own
+            out = Fits(*(array[first:last] for array in fits))
+            flags |= groups.fit_by_cholesky(*data, intercept, l2, work, out)
+            sizes = np.diff(own)
+            rough = np.flatnonzero(((out.errors > GOOD_ENOUGH) | (out.squares.min(axis=1) < 0)) & (sizes > 0))
+            size_classes = np.frexp(sizes[rough])[1]  # so that one long group does not slow the short ones
+            for size_class in np.unique(size_classes):
+                chosen = rough[size_classes == size_class]
+                A = np.empty((p + k, sizes[chosen].max() + p * bool(l2)))
+                groups.fit_by_qr(*data, chosen, intercept, l2, A, work, out)
+        return np.array([flags & (NOT_FINITE | FLAT)])
+
+    seconds = rows.X.n * 1e-8 + rows.X.seconds(1, 1) + n_groups * (5e-7 + p**3 * 1e-10)
+    if over_rows(task, int(starts[-1]), seconds, rows.n_jobs)[0] or starts[-1] < rows.X.n:
+        survey(rows, False)  # raises for NaN, naming the row as the user knows it
+    return fits
