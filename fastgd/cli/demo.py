@@ -76,7 +76,7 @@ def _bakery() -> dict[str, Picture]:
 
     def paths(plot: Any) -> Any:
         scaled = (X - X.mean()) / X.std()
-        options: dict[str, Any] = {"record_path": True, "tol": None, "coef_init": [-20, 40], "fit_intercept": False}
+        options: dict[str, Any] = {"record_path": True, "tol": None, "coef_init": [-30, -70], "fit_intercept": False}
         settings: dict[str, dict[str, Any]] = {
             "batch descent": {"learning_rate": 0.3, "max_iter": 40},
             "with momentum": {"learning_rate": 0.3, "momentum": 0.6, "max_iter": 40},

@@ -49,4 +49,4 @@ def log(x: Lanes) -> Lanes:
 @inlined
 def log1p(x: Lanes) -> Lanes:
     rounded = 1.0 + x
-    return log(rounded) + (x - (rounded - 1.0))
+    return log(rounded) + (x - (rounded - 1.0))  # puts back what the sum lost of a tiny x

@@ -106,17 +106,18 @@ class Softmax(NamedTuple):
         for a in range(1, k):
             z = load_like(work, a * line + i, y)
             top, true = if_less(top, z, z, top), if_less(magnitude(y - a), 0.5, z, true)
-        total = 0.0 * y
+        others = 0.0 * y  # summed apart from the true class, so that a near-certain row keeps its digits
         for a in range(k):
             odds = exp(load_like(work, a * line + i, y) - top)
             store(work, (k + a) * line + i, odds)
-            total += odds
-        share = 1.0 / total
+            others += if_less(magnitude(y - a), 0.5, 0.0, odds)
+        excess = others + if_less(true, top, exp(true - top) - 1.0, 0.0)
+        share = 1.0 / (1.0 + excess)
         for a in range(k):
             probability = share * load_like(work, (k + a) * line + i, y)
             store(work, (k + a) * line + i, probability)
-            store(work, a * line + i, probability - if_less(magnitude(y - a), 0.5, 1.0, 0.0))
-        return (top - true) + log(total)
+            store(work, a * line + i, if_less(magnitude(y - a), 0.5, -share * others, probability))
+        return (top - true) + log1p(excess)
 
     def curvature(self, work: Array, i: int, a: int, b: int, like: Lanes) -> Lanes:
         first = load_like(work, (self.n_classes + a) * work.shape[1] + i, like)

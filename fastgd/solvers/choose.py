@@ -233,5 +233,5 @@ def build_solver(
 
 
 def _improve(objective: LinearObjective, theta: Array) -> Solver:
-    method = "newton" if objective.cost(HESSIAN) < 10 else "lbfgs"
-    return _finish(_second_order(objective, method, 1e-3, theta, {}, confirm=False), 2 if method == "newton" else 15)
+    method = "newton" if objective.cost(HESSIAN) < 10 else "auto" if objective.l1 else "lbfgs"
+    return _finish(_second_order(objective, method, 1e-3, theta, {}, confirm=False), 15 if method == "lbfgs" else 2)

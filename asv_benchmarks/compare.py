@@ -1,0 +1,85 @@
+"""Print fastgd beside its peers: `python -m asv_benchmarks.compare [WORD ...]`, for the workloads that match a word."""
+
+import sys
+import time
+import warnings
+
+from .benchmarks import contenders
+from .benchmarks.suite import first_fit_seconds, process_seconds
+from .benchmarks.workloads import PEER_FIRST_FIT, WORKLOADS
+
+NEAR_ENOUGH = 1e-5  # a peer this close to fastgd's objective has reached the same answer
+
+
+def best_seconds(call, budget=0.6):
+    """The least of several timings after a first call, and the fitted model."""
+    time.sleep(0.2)  # BLAS threads spin after the last contender
+    began = time.perf_counter()
+    fitted, times = call(), []
+    first = time.perf_counter() - began
+    while len(times) < (1 if first > 2 else 3) or (sum(times) < budget and len(times) < 2000):
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return min(times), fitted
+
+
+def duration(seconds):
+    return (
+        f"{seconds:.3g} s"
+        if seconds >= 1
+        else f"{seconds * 1e3:.3g} ms"
+        if seconds >= 1e-3
+        else f"{seconds * 1e6:.3g} µs"
+    )
+
+
+def compare(name, workload):
+    data, runs = workload.data(), {}
+    baselines = {
+        label: prepare
+        for label, prepare in workload.baselines.items()
+        if label != "reference" or len(workload.baselines) == 1
+    }
+    for label, prepare in {"fastgd": workload.fastgd, **baselines}.items():
+        try:
+            seconds, fitted = best_seconds(prepare(*data))
+        except ImportError as error:
+            print(f"{name}: no {label} ({error})", file=sys.stderr)
+        else:
+            runs[label] = seconds, max(workload.gap(fitted, *data), 0.0)
+    seconds, gap = runs.pop("fastgd")
+    if runs:
+        arrived = [label for label in runs if runs[label][1] <= gap + NEAR_ENOUGH]
+        best = min(arrived or runs, key=runs.get)
+        quicker = "; ".join(
+            f"{label} {duration(time)} at {miss:.0e}" for label, (time, miss) in runs.items() if time < runs[best][0]
+        )
+        print(
+            f"| {name} | {duration(seconds)} | {gap:.0e} | {best} | {duration(runs[best][0])} | {runs[best][1]:.0e} | {runs[best][0] / seconds:.1f} | {quicker} |",
+            flush=True,
+        )
+
+
+def main(words):
+    warnings.simplefilter("ignore")  # a peer that stops short shows in its gap
+    print(
+        "| Workload | fastgd | Gap | Baseline | Time | Gap | Ratio | Quicker, but short of the optimum |\n"
+        + "|---" * 8
+        + "|"
+    )
+    for name, workload in WORKLOADS.items():
+        if not words or any(word in name for word in words):
+            compare(name, workload)
+    contenders.close_cluster()
+    if not words or "start" in words:
+        theirs = min(process_seconds(PEER_FIRST_FIT) for _ in range(3))
+        for cache, is_cached in (("kernels cached", True), ("empty cache", False)):
+            seconds = first_fit_seconds(is_cached)
+            print(
+                f"| new process to first fit, {cache} | {duration(seconds)} | | scikit-learn | {duration(theirs)} | | {theirs / seconds:.2f} | |"
+            )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

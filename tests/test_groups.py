@@ -1,0 +1,77 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from support import problem
+
+import fastgd
+
+
+def assert_each_equals_fit(result, X, y, keys, sample_weight=None, **options):
+    for key in np.unique(keys):
+        own = keys == key
+        one = fastgd.fit(X[own], y[own], sample_weight=None if sample_weight is None else sample_weight[own], **options)
+        assert_allclose(result.coef.loc[key], one.coef, rtol=1e-9, atol=1e-9)
+        assert result.intercept[key] == pytest.approx(one.intercept, rel=1e-9, abs=1e-9)
+        assert result.summary()["n_rows"][key] == one.n_rows
+        if "loss" not in options and one.n_rows > 1:
+            assert result.summary()["r_squared"][key] == pytest.approx(one.summary().attrs["r_squared"], abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"alpha": 0.3}, {"fit_intercept": False}, {"sample_weight": np.arange(20_000) % 3}]
+)
+def test_each_group_is_its_own_fit(options, rng):
+    X, y, _ = problem(20_000, 3)
+    keys = rng.geometric(0.1, len(y)) * 7
+    keys[np.flatnonzero(np.arange(len(y)) % 3 == 0)] = 7
+    X[keys == 14] += 1e8
+    X[keys == 21, 1] = X[keys == 21, 0] + 1e-7 * X[keys == 21, 1]
+    assert_each_equals_fit(fastgd.fit_groups(X, y, keys, **options), X, y, keys, **options)
+
+
+def test_degenerate_groups_are_flagged_and_spoil_no_other():
+    X, y, _ = problem(62, 2)
+    keys = np.repeat(["constant", "fine", "short", "twins", "weightless"], [20, 20, 2, 10, 10])
+    X[:20, 0], X[42:52, 1] = 0.1, 2 * X[42:52, 0]
+    result = fastgd.fit_groups(X, y, keys, sample_weight=keys != "weightless")
+    assert result.summary()["status"].tolist() == ["rank deficient", "ok", "too few rows", "rank deficient", "no rows"]
+    assert result.summary()["rank"].tolist() == [1, 2, 1, 1, 0]
+    assert_each_equals_fit(result, X[:52], y[:52], keys[:52])
+    with pytest.warns(UserWarning, match="the group new is unseen"):
+        assert np.isnan(result.predict(X[:3], ["fine", "new", "weightless"])).tolist() == [False, True, True]
+
+
+def test_keys_in_several_columns_of_any_type(rng, tmp_path):
+    X, y, _ = problem(300, 2)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(
+        shop=rng.choice(["x", "y"], 300), day=rng.choice([datetime.date(2020, 1, 1), datetime.date(2020, 1, 2)], 300)
+    )
+    frame["hour"] = pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(rng.integers(2, size=300), "h")
+    names = ["shop", "day", "hour"]
+    result = fastgd.fit_groups(frame, y, names)
+    assert (result.coef.index.names, result.coef.shape) == (names, (8, 2))
+    for key, part in frame.groupby(names):
+        assert_allclose(result.coef.loc[key], fastgd.fit(part[["a", "b"]], y[part.index]).coef)
+    result.save(tmp_path / "groups.json")
+    loaded = fastgd.load(tmp_path / "groups.json")
+    assert_array_equal(loaded.predict(frame[["b", "a"]], frame[names[::-1]]), result.predict(frame, names))
+
+
+def test_other_losses_and_bad_input():
+    X, y, loss = problem(300, 2, "poisson")
+    keys = np.arange(300) % 3
+    assert_each_equals_fit(fastgd.fit_groups(X, y, keys, **loss), X, y, keys, **loss)
+    with pytest.warns(fastgd.ConvergenceWarning, match="1 of 3 groups"):
+        assert fastgd.fit_groups(X, (y > 0) & (keys > 0), keys, loss="log_loss").summary()["status"].tolist() == [
+            "one class",
+            "ok",
+            "ok",
+        ]
+    with pytest.raises(ValueError, match="missing key in row 0"):
+        fastgd.fit_groups(X, y, np.where(keys, keys, np.nan))
+    X[250, 1] = np.nan
+    with pytest.raises(ValueError, match="column 1 .* row 250"):
+        fastgd.fit_groups(X, y, keys)
