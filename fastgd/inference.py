@@ -118,9 +118,15 @@ def _table_class() -> Any:
             return super()._repr_html_() + "".join(f"<p>{html.escape(note)}</p>" for note in self.attrs["notes"])
 
         def __reduce__(self) -> Any:
-            return pandas.DataFrame(self).__reduce_ex__(4)
+            return _table, (pandas.DataFrame(self), self.attrs)
 
     return Summary
+
+
+def _table(frame: Any, attrs: dict[str, Any]) -> Any:
+    table = _table_class()(frame)
+    table.attrs = attrs
+    return table
 
 
 def summarise(result: Any) -> Any:
@@ -163,7 +169,7 @@ def summarise(result: Any) -> Any:
         if result.coef.ndim == 1
         else pandas.MultiIndex.from_product([result.about.output_names, names])
     )
-    table = _table_class()({name: values.ravel() for name, values in columns.items()}, index)
+    table = pandas.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
     notes = [
         headline,
         f"Standard errors are withheld: {withheld}."
@@ -173,5 +179,4 @@ def summarise(result: Any) -> Any:
             "A weight counts as that many repeats of its row."
         ),
     ]
-    table.attrs.update(figures, withheld=withheld or None, notes=notes)
-    return table
+    return _table(table, figures | {"withheld": withheld or None, "notes": notes})

@@ -111,7 +111,7 @@ def _refine(source: Source, moments: Moments, l2: float, intercept: bool, soluti
     assert solution.factor is not None
     contraction, before, x = solution.error, math.inf, np.empty(source.about.p)
     for _ in range(_MOST_REFINEMENTS):
-        sums = source.reduce(_residual_sums, solution.theta, moments.shift).parts
+        sums = source.reduce(_residual_sums, solution.theta, moments.shift * intercept).parts
         change = normal_equations.correct(
             sums, moments.table, moments.shift, intercept, l2, *solution.factor, x, solution.theta, solution.squares
         )

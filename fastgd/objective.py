@@ -239,7 +239,18 @@ class LinearObjective(Objective):
         second = (
             self._second_from_moments(order) if is_known else sums[split:].reshape(_second_shape(*self.shape, order))
         )
+        if self.family.link and self.has_intercept and order and sums[0] > 10 * self.null:
+            self._unsaturate(second, order)
         return self._point(theta, float(sums[0]), sums[1:split].reshape(self.k, -1), order, second)
+
+    def _unsaturate(self, second: Array, order: int) -> None:
+        """Far worse than the null model, every row may lie where its loss is straight. Lend each score some curvature."""
+        loan, diagonal = 1e-3 * min(self.null, 1.0) * np.append(self.spread[:-1], 1.0), np.arange(self.p + 1)
+        if order == DIAGONAL:
+            second[:, 1] += loan
+        else:
+            own = np.flatnonzero(np.equal(*np.triu_indices(self.k))) if order == HESSIAN else np.arange(self.k)
+            second[own[:, None], diagonal, diagonal] += loan
 
     @property
     def _offset(self) -> Array:
@@ -294,6 +305,8 @@ class LinearObjective(Objective):
 
     def metric(self, point: Point, damping: float = 0.0) -> Metric:
         metric: Metric
+        if point.order == GRADIENT:
+            return preconditioners.Identity()
         if point.order == HESSIAN:
             metric = preconditioners.Cholesky(self.hessian(point), damping)
         elif point.order == BLOCKS:

@@ -292,7 +292,7 @@ class ConditionedLearner(Learner):
         batch, self.mean_loss = min(options.batch_size or 1, X.n), 0.0
         penalties = pad(np.full(p, options.l1) * rarity, width), pad(np.full(p, options.l2) * rarity, width)
         for a, loss in enumerate(self.losses(rows)):
-            bend = 0.1 if family.takes_labels else max(mean[p + a], 1e-3) if family.link else 1.0
+            bend = 0.25 if family.takes_labels else max(mean[p + a], 1e-3) if family.link else 1.0
             gain = np.where(spread > 0, 1 / np.maximum(bend * spread + options.l2, 1e-300), 0.0)
             frame = Frame(
                 pad(shift[: 0 if X.sparse else p], width),
@@ -322,13 +322,13 @@ class ConditionedLearner(Learner):
             Coefficients(np.zeros_like(here.w), np.zeros(len(current))),
             np.empty((2 * len(current), draws.batch + 1)),
         )
-        first = 0
+        first, patience = 0, 1 if FAMILIES[self.options.loss].link else 30  # damping biases a curved loss
         while first < n:  # in slices, since the average is taken between them
             last = min(
                 n, first + draws.batch * max(1, (self.n_rows + first) // (64 * draws.batch), n // (64 * draws.batch))
             )
             seen = self.n_rows + last
-            rate = min(draws.batch, 4) / stiffness * min(1.0, math.sqrt(30 * stiffness / seen))
+            rate = min(draws.batch, 4) / stiffness * min(1.0, math.sqrt(patience * stiffness / seen))
             self.mean_loss += (
                 conditioned.damped_steps(draws, loss, frame, here, here, still, False, first, last, rate, 0.0, work) / n
             )

@@ -161,6 +161,7 @@ def test_real_files(run, outside, name, flags, expected):
     assert fitted(run("fit", outside / "csv" / name, "--json", *flags)) == pytest.approx(expected, rel=1e-9)
 
 
+@pytest.mark.filterwarnings("default::fastgd.ConvergenceWarning")
 def test_iris_without_a_header(run, outside):
     report = json.loads(run("fit", outside / "csv/iris.data", "--json")[1])
     assert (report["n_rows"], len(report["classes"]), len(report["coef"])) == (150, 3, 4)

@@ -44,7 +44,7 @@ def test_unknown_lengths_and_frames_with_text(client, rng):
         {"a": X[:, 0], "kind": np.sort(rng.choice(list("uvw"), 600)), "y": np.where(y > 2, "hi", "lo")}
     )
     parts = dd.from_pandas(frame, npartitions=5)
-    parts, frame = parts[parts.index >= 130], frame[130:]
+    parts, frame = parts[parts["a"] > -0.5], frame[frame["a"] > -0.5]
     model, whole = (fastgd.GDClassifier().fit(table[["a", "kind"]], table["y"]) for table in (parts, frame))
     assert_same(model.result_, whole.result_)
     assert_allclose(model.predict_proba(parts).compute(), whole.predict_proba(frame), atol=1e-9)

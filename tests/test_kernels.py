@@ -15,9 +15,9 @@ from fastgd.options import Options
 
 def test_exp_and_log_are_accurate():
     exp, log = elementary.exp, elementary.log
-    both = numba.njit(lambda x: (exp(x), log(np.exp(x))))
+    both = numba.njit(lambda x, u: (exp(x), log(u)))
     points = np.concatenate([np.linspace(-399, 700, 3000), np.linspace(-1, 1, 1001)])
-    exps, logs = np.array([both(x) for x in points]).T
+    exps, logs = np.array([both(x, u) for x, u in zip(points, np.exp(points))]).T
     assert_allclose(exps, np.exp(points), rtol=5e-16)
     assert_allclose(logs, np.log(np.exp(points)), rtol=5e-16)
 

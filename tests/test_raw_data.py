@@ -132,7 +132,7 @@ def hard_table(name):
     elif name == "heavy tails":
         X = rng.standard_t(1.2, X.shape)
     else:
-        X[:, 3:] = rng.random((len(X), 5)) < 2e-4
+        X[:, 3:] = np.arange(len(X))[:, None] % [20_000, 9001, 7001, 3001, 101] == np.arange(5)
     y = X / X.std(axis=0) @ rng.standard_normal(8) + rng.standard_normal(len(X))
     return X[np.argsort(y)], np.sort(y)
 

@@ -29,6 +29,12 @@ def _by_rows(array: Any) -> Any:
     return array if _is_frame(array) or array.ndim == 1 or array.numblocks[1] == 1 else array.rechunk({1: -1})
 
 
+def _delayed_parts(collection: Any) -> Any:
+    """Left unfused, so that X and y cut from one table share its reading."""
+    parts = collection.to_delayed(optimize_graph=False)
+    return parts if _is_frame(collection) else parts.ravel()
+
+
 def _lengths(collection: Any) -> tuple[int, ...]:
     if _is_frame(collection):
         return tuple(collection.map_partitions(len).compute())
@@ -112,7 +118,7 @@ class Partitions:
         # The persisted collections must stay referenced, or the cluster lets go of them.
         self._kept = parts if options.loss == "squared_error" else dask.persist(*parts)
         self._chunks = list(
-            zip(*(np.ravel(part.to_delayed()) if not _is_frame(part) else part.to_delayed() for part in self._kept))
+            zip(*(_delayed_parts(part) for part in self._kept))
         )
         no_rows = [part._meta if _is_frame(part) else np.empty((0, *part.shape[1:])) for part in parts[:2]]
         no_rows[1] = no_rows[1].astype(float) if _is_frame(parts[1]) else no_rows[1]
@@ -155,7 +161,7 @@ def map_rows(function: Callable[[Any], Any], X: Any, trailing: tuple[int, ...], 
 
     X, dtype = _by_rows(X), float if like is None else like.dtype
     lengths = [np.nan] * X.npartitions if _is_frame(X) else X.chunks[0]
-    parts = X.to_delayed() if _is_frame(X) else X.to_delayed().ravel()
+    parts = _delayed_parts(X)
     run = dask.delayed(function, pure=False)
     return dask.array.concatenate(
         [dask.array.from_delayed(run(part), (n, *trailing), dtype) for part, n in zip(parts, lengths)]
