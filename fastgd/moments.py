@@ -93,11 +93,11 @@ class Moments:
 def survey(rows: Rows, full: bool, with_root: bool = False) -> Moments:
     """Measure the rows, and refuse NaN, infinity and values whose squares are out of range."""
     X, p = rows.X, rows.X.p
-    shift, block = np.zeros(p + len(rows.Y)), X.block(len(rows.Y), passes.HESSIAN if full else passes.DIAGONAL)
+    shift, block = np.zeros(p + len(rows.Y)), X.block(len(rows.Y))
     first = int(np.argmax(rows.weights > 0)) if len(rows.weights) and not rows.weights[0] else 0
     passes.leading_mean(X.layout, rows.Y, rows.weights, first, X.n, block, np.empty(block.shape[1]), shift)
     for _ in range(3):
-        table = _sums(rows, shift, full, block.shape)
+        table = _sums(rows, shift, full)
         flags = (normal_equations.centre_products if full else normal_equations.centre_squares)(table, shift)
         moments = Moments(shift, table, full, X.n, rows.dropped, X.entries)
         if flags & NOT_FINITE or not flags & OFF_CENTRE:
@@ -128,13 +128,14 @@ def sparse_shift(moments: Moments, p: int) -> Array:
     return np.where(mean * mean > _SPARSE_OFFSET * moments.variance[:p], mean, 0.0)
 
 
-def _sums(rows: Rows, shift: Array, full: bool, block_shape: tuple[int, ...]) -> Array:
-    X, m = rows.X.shifted(shift), len(shift)
-    shape = (passes.product_width(m + 1),) * 2 if full else (2, m + 1)
+def _sums(rows: Rows, shift: Array, full: bool) -> Array:
+    order, m = passes.HESSIAN if full else passes.DIAGONAL, len(shift)
+    X, shape = rows.X.for_pass(shift, order), (passes.product_width(m + 1),) * 2 if full else (2, passes.squares_width(m + 1))
     add_sums = passes.product_sums if full else passes.square_sums
 
     def task(spans: Spans) -> Array:
-        table, block, h = np.zeros(shape), passes.aligned_zeros(*block_shape), np.empty(block_shape[1])
+        table, block = np.zeros(shape), X.block(len(rows.Y), order)
+        h = np.empty(block.shape[1])
         for first, last in spans:
             add_sums(X.layout, rows.Y, rows.weights, shift, first, last, block, h, table)
         return table
@@ -198,7 +199,7 @@ def root_of_moments(moments: Moments) -> Array:
 
 def factor_in_place(L: Array, rank: int) -> bool:
     """Cholesky on the lower triangle of the leading square; False if it is singular."""
-    if rank <= 192:
+    if rank <= 1200:  # LAPACK is no quicker until then, and its threads spin through whatever comes next
         return normal_equations.cholesky(L, rank)
     from scipy.linalg import lapack
 

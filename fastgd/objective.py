@@ -107,7 +107,7 @@ def second_order_cost(n: int, entries: int, sparse: bool, p: int, k: int, order:
 
 def _loss_sums(rows: Rows, loss: Loss, target: int, shift: Array, theta: Array, order: int) -> Array:
     """The loss, the gradient and the second derivatives in one flat array, which is all that a thread or worker sends."""
-    X, (k, m) = rows.X.shifted(shift), theta.shape
+    X, (k, m) = rows.X.for_pass(shift, order, len(theta)), theta.shape
     shape = _second_shape(k, m, order)
     split = 1 + k * kernel_width(m - 1)
 
@@ -151,7 +151,7 @@ def mean_loss(rows: Rows, loss: str, delta: Any, parameters: Array) -> float:
 
 def _second_shape(k: int, m: int, order: int) -> tuple[int, int, int]:
     width = passes.product_width(m)
-    return ((0, 0, 0), (k, 2, m), (k, width, width), (k * (k + 1) // 2, width, width))[order]
+    return ((0, 0, 0), (k, 2, passes.squares_width(m)), (k, width, width), (k * (k + 1) // 2, width, width))[order]
 
 
 class LinearObjective(Objective):
@@ -247,7 +247,7 @@ class LinearObjective(Objective):
         """Far worse than the null model, every row may lie where its loss is straight. Lend each score some curvature."""
         loan, diagonal = 1e-3 * min(self.null, 1.0) * np.append(self.spread[:-1], 1.0), np.arange(self.p + 1)
         if order == DIAGONAL:
-            second[:, 1] += loan
+            second[:, 1, : self.p + 1] += loan
         else:
             own = np.flatnonzero(np.equal(*np.triu_indices(self.k))) if order == HESSIAN else np.arange(self.k)
             second[own[:, None], diagonal, diagonal] += loan
@@ -272,6 +272,13 @@ class LinearObjective(Objective):
         upper = np.triu(point.second[:, : self.p + 1, : self.p + 1])
         return upper + np.triu(upper, 1).transpose(0, 2, 1)
 
+    def diagonal_sums(self, point: Point) -> tuple[Array, Array]:
+        """Each score's curvature-weighted sums of [x, 1] and of their squares, from a DIAGONAL or BLOCKS point."""
+        second, m = point.second, self.p + 1
+        if point.order == DIAGONAL:
+            return second[:, 0, :m], second[:, 1, :m]
+        return second[:, :m, m - 1], np.einsum("aii->ai", second)[:, :m]
+
     def _complete(self, matrix: Array) -> Array:
         """Add the L2 penalty, and cut loose the parameters that may not move."""
         free, diagonal = self.free[: len(matrix)], np.einsum("ii->i", matrix)
@@ -295,7 +302,6 @@ class LinearObjective(Objective):
         return self._complete(matrix.transpose(0, 2, 1, 3).reshape(k * m, k * m))
 
     def centred_diagonal(self, sums: Array, squares: Array) -> preconditioners.CentredDiagonal:
-        """From each score's curvature-weighted sums of [x, 1] and of their squares."""
         total = np.maximum(squares[:, -1:], 1e-300)
         centre = sums / total * self.has_intercept
         centre[:, -1] = 0.0
@@ -314,7 +320,7 @@ class LinearObjective(Objective):
                 [preconditioners.Cholesky(self._complete(block), damping) for block in self.curvature_blocks(point)]
             )
         else:
-            metric = self.centred_diagonal(point.second[:, 0], point.second[:, 1])
+            metric = self.centred_diagonal(*self.diagonal_sums(point))
         return preconditioners.ZeroSum(metric, self.k) if self.k > 1 and not self.l1 else metric
 
     def seconds(self, products: int = 0) -> float:

@@ -9,10 +9,12 @@ import numpy as np
 from ..errors import MOST_COLUMNS
 from ..kernels import passes
 from ..kernels.layouts import COLUMN_TYPES, ColumnMajor, CompressedRows, Layout, RowMajor
-from ..kernels.vectors import Array
+from ..kernels.long_rows import LongRows
+from ..kernels.vectors import Array, aligned_zeros, padded
 from ..threads import Spans, over_rows
 
 SMALL = 1 << 15  # elements that are quicker to copy than to compile for
+_LONG_ROW = 64
 _SLAB = 1 << 20  # elements made dense at a time
 _FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 
@@ -59,7 +61,12 @@ class Matrix:
 
     def block(self, n_targets: int = 0, order: int = passes.GRADIENT) -> Array:
         lines = (0 if self.sparse else self.p) + n_targets + 1
-        return passes.scratch(lines, min(passes.block_rows(lines, order), -(-self.n // 32) * 32 or 32))
+        rows = passes.block_rows(lines, order, type(self.layout) is ColumnMajor)
+        return passes.scratch(lines, min(rows, -(-self.n // 32) * 32 or 32))
+
+    def for_pass(self, shift: Array, order: int = passes.GRADIENT, k: int = 1) -> "Matrix":
+        """The quickest form for a pass of this order with k scores."""
+        return self.shifted(shift)
 
     def take(self, rows: Any) -> "Matrix":
         """The rows that a slice or an index array picks."""
@@ -100,7 +107,7 @@ class Matrix:
 
     def scores(self, theta: Array, shift: Array, n_jobs: int | None) -> Array:
         """(n, k) scores under theta (k, p + 1), for columns less `shift`."""
-        X, out = self.shifted(shift), np.empty((self.n, len(theta)))
+        X, out = self.for_pass(shift, k=len(theta)), np.empty((self.n, len(theta)))
 
         def task(spans: Spans) -> None:
             block = X.block()
@@ -133,6 +140,10 @@ class DenseMatrix(Matrix):
             self.layout = RowMajor(frozen(array.ravel()), self.p, self.p)
         self._array = array
 
+    def for_pass(self, shift: Array, order: int = passes.GRADIENT, k: int = 1) -> Matrix:
+        is_long = self.p >= _LONG_ROW * k and self.entries > 8 * SMALL and type(self.layout) is RowMajor
+        return _LongRowMatrix(self, shift) if is_long and order < passes.BLOCKS else self
+
     def take(self, rows: Any) -> Matrix:
         contiguous = self._array.flags.c_contiguous and not isinstance(rows, slice)
         return DenseMatrix(self._array.take(rows, axis=0) if contiguous else self._array[rows])
@@ -142,6 +153,16 @@ class DenseMatrix(Matrix):
 
     def dense(self) -> Array:
         return self._array
+
+
+class _LongRowMatrix(Matrix):
+    def __init__(self, X: DenseMatrix, shift: Array) -> None:
+        self.n, self.p = X.n, X.p
+        self.layout = LongRows(*X.layout, aligned_zeros(1, padded(X.p))[0])
+        self.layout.shift[: X.p] = shift[: X.p]
+
+    def block(self, n_targets: int = 0, order: int = passes.GRADIENT) -> Array:
+        return passes.scratch(n_targets + 1, 16 if self.p < 128 else 8)
 
 
 class ColumnMatrix(Matrix):

@@ -35,10 +35,9 @@ def combine_lines(block: Array, n_lines: int, count: int, theta: Array, a: int, 
 
 @inlined
 def add_line_dots(X: Any, following: int, block: Array, count: int, work: Array, a: int, out: Array) -> None:
-    """out[a] += block @ work[a], while prefetching the rows of X from `following`."""
+    """out[a] += block @ work[a], while prefetching the second half of the rows of X from `following`."""
     for j in range(0, X.p + 1, STRIP):
-        first, second = upcoming(X, following, count, j), upcoming(X, following, count, j + 1)
-        ahead = first, second, upcoming(X, following, count, j + 2), upcoming(X, following, count, j + 3)
+        ahead = upcoming(X, following, count, (X.p + j) // 2), upcoming(X, following, count, (X.p + j) // 2 + 1)
         strip_tile(work, a, block, j, count, out, a, ahead)
 
 

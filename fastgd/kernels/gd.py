@@ -38,7 +38,7 @@ def rate_at(rule: Rule, step: int) -> float:
     return rule.rate * exp(-rule.decay * log(float(step))) if rule.decay else rule.rate
 
 
-@kernel
+@inlined
 def update(state: Iterate, rule: Rule, rate: float) -> None:
     """One step on every parameter at once."""
     for j in range(0, state.theta.size, LANES):
@@ -106,10 +106,9 @@ class Moments(NamedTuple):
 def _apply_moments(model: Moments, theta: Array, with_y: float, gradient: Array) -> tuple[float, float]:
     """Write the gradient; return the mean residual, and wᵀ(Cw - 2c), which is the residuals' variance less y's."""
     p, width = model.covariance.shape[1], len(model.mean)
-    level = fitted = splat(0.0)
-    for j in range(0, width, LANES):
-        level = multiply_add(load(model.mean, j), load(theta, j), level)
-    residual = lane_sum(level) - with_y * model.y_mean
+    residual, fitted = element(theta, p) - with_y * model.y_mean, splat(0.0)
+    for i in range(p):
+        residual = multiply_add(element(model.mean, i), element(theta, i), residual)
     for j in range(0, width, LANES):
         cross = with_y * load(model.cross, j)
         even, odd = -cross, splat(0.0)
@@ -146,6 +145,11 @@ class Batch(NamedTuple):
         for j in range(gradient.size):
             store(gradient, j, element(gradient, j) / self.total_weight)
         return total / self.total_weight
+
+
+@kernel
+def update_once(state: Iterate, rule: Rule, rate: float) -> None:
+    update(state, rule, rate)
 
 
 @kernel

@@ -74,6 +74,7 @@ def fit_by_cholesky(
             fits.means[g, 1, j] = G[m, j]
         for a in range(len(Y)):
             fits.spreads[g, a] = normal_equations.second_moment(G, shift, intercept, X.p + a, X.p + a)
+        _clear(work.L)
         fits.ranks[g] = rank = normal_equations.scale_gram(G, shift, intercept, l2, work.L, work.basis, work.scale)
         if normal_equations.cholesky(work.L, rank):
             fits.errors[g] = normal_equations.solve_moments(

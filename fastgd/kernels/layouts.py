@@ -13,7 +13,6 @@ from .blocks import add_line_dots, add_line_products, add_line_squares, combine_
 from .tiles import transpose_tile
 from .vectors import (
     LANES,
-    LINE_BYTES,
     Array,
     Lanes,
     element,
@@ -23,11 +22,13 @@ from .vectors import (
     multiply_add,
     pointer_to,
     prefetch,
+    prefetch_run,
     splat,
     store,
 )
 
 Layout = Any
+_LONGEST_PREFETCH = 1024  # elements; past that the processor sees the pattern itself
 COLUMN_TYPES = tuple(np.dtype(kind) for kind in (np.float64, np.float32, np.int64, np.bool_))
 
 
@@ -51,9 +52,8 @@ def zero_entry(X: Layout) -> Lanes:
 @polymorphic
 def prefetch_row(X: Layout, i: int, later: int) -> None:
     """Fetch the start of row i, and what it takes to find the row `later`."""
-    step = LINE_BYTES // X.values.itemsize
-    for j in range(0, (X.p if 64 * step > X.p else 64 * step) + step - 1, step):
-        prefetch(X.values, i * X.stride + j)
+    prefetch_run(X.values, i * X.stride, X.p if X.p < _LONGEST_PREFETCH else _LONGEST_PREFETCH)
+    prefetch(X.values, i * X.stride + X.p - 1)  # apart, so that the loop's length is the same for every row
 
 
 @inlined
@@ -80,11 +80,17 @@ def held(X: Layout) -> int:
 
 
 @polymorphic
-def load_block(X: Layout, start: int, rows: int, shift: Array, block: Array) -> None:
-    """block[:p, :rows] = (X[start:start + rows] - shift).T, with finite values up to a whole vector of rows."""
+def load_block(X: Layout, start: int, rows: int, shift: Array, block: Array, halves: int) -> None:
+    """block[:p, :rows] = (X[start:start + rows] - shift).T, with finite values up to a whole vector of rows.
+
+    It prefetches that many `halves` of the next block, and leaves the rest to the arithmetic that follows.
+    """
     for i in range(0, rows, LANES):
         for j in range(0, X.p, LANES):
             transpose_tile(X.values, (start + i) * X.stride + j, X.stride, rows - i, X.p - j, shift, block, j, i)
+            if halves:
+                ahead, width = (i * X.stride + j * LANES) * halves // 2, LANES if j + LANES < X.p else X.p - j
+                prefetch_run(X.values, (start + rows) * X.stride + ahead, width * LANES * halves // 2)
 
 
 @polymorphic
@@ -140,22 +146,23 @@ class ColumnMajor(NamedTuple):
         at = 3 * (j if j < self.p else self.p - 1)
         return element(self.columns, at) + start * element(self.columns, at + 2)
 
-    def load_block(self, start: int, rows: int, shift: Array, block: Array) -> None:
+    def load_block(self, start: int, rows: int, shift: Array, block: Array, halves: int) -> None:
         for j in range(self.p):
-            address, kind = self.columns[j, 0], self.columns[j, 1]
+            address, kind, ahead = self.columns[j, 0], self.columns[j, 1], rows if 2 * j < halves * self.p else 0
             if kind == 0:
-                _load_line(pointer_to(address, np.float64), start, rows, shift[j], block, j)
+                _load_line(pointer_to(address, np.float64), start, rows, shift[j], block, j, ahead)
             elif kind == 1:
-                _load_line(pointer_to(address, np.float32), start, rows, shift[j], block, j)
+                _load_line(pointer_to(address, np.float32), start, rows, shift[j], block, j, ahead)
             elif kind == 2:
-                _load_line(pointer_to(address, np.int64), start, rows, shift[j], block, j)
+                _load_line(pointer_to(address, np.int64), start, rows, shift[j], block, j, ahead)
             else:
-                _load_line(pointer_to(address, np.int8), start, rows, shift[j], block, j)
+                _load_line(pointer_to(address, np.int8), start, rows, shift[j], block, j, ahead)
 
 
 @inlined
-def _load_line(column: Any, start: int, rows: int, shift: float, block: Array, j: int) -> None:
+def _load_line(column: Any, start: int, rows: int, shift: float, block: Array, j: int, ahead: int) -> None:
     for i in range(0, rows, LANES):
+        prefetch(column, start + i + ahead)
         store(block, j * block.shape[1] + i, load_first(column, start + i, rows - i) - shift)
 
 
@@ -176,14 +183,16 @@ class CompressedRows(NamedTuple):
 
     def prefetch_row(self, i: int, later: int) -> None:
         prefetch(self.starts, later)
-        for position in range(element(self.starts, i), element(self.starts, i + 1) + 7, 8):
-            prefetch(self.values, position)
-            prefetch(self.columns, position)
+        first, last = element(self.starts, i), element(self.starts, i + 1)
+        prefetch_run(self.values, first, last - first)
+        prefetch_run(self.columns, first, last - first)
+        prefetch(self.values, last - 1)
+        prefetch(self.columns, last - 1)
 
     def held(self) -> int:
         return 0
 
-    def load_block(self, start: int, rows: int, shift: Array, block: Array) -> None:
+    def load_block(self, start: int, rows: int, shift: Array, block: Array, halves: int) -> None:
         pass
 
     def score_block(self, start: int, rows: int, block: Array, theta: Array, a: int, work: Array) -> None:

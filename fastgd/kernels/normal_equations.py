@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from ..jit import helper, kernel
+from .tiles import SIDE, square_tile
 from .vectors import LANES, Array, element, lane_sum, load_first, multiply_add, splat, store
 
 EPSILON = float(np.finfo(float).eps)
@@ -114,15 +115,26 @@ def scale_gram(G: Array, shift: Array, intercept: bool, l2: float, L: Array, bas
 
 @kernel
 def cholesky(L: Array, rank: int) -> bool:
-    """Factor in place; False if the matrix is singular to working precision."""
+    """Factor in place; False if the matrix is singular to working precision. The upper triangle must be zeros.
+
+    It goes a tile at a time, and borrows the mirror image of each for the products of the columns before it.
+    """
     p = L.shape[1]
-    for i in range(rank):
-        for j in range(i):
-            L[i, j] = (L[i, j] - dot(L, i * p, L, j * p, j)) / L[j, j]
-        pivot = L[i, i] - dot(L, i * p, L, i * p, i)
-        if not pivot > 16 * EPSILON:
-            return False
-        L[i, i] = math.sqrt(pivot)
+    for top in range(0, rank, SIDE):
+        for left in range(0, top + 1, SIDE):
+            done = left & -LANES if left < top <= rank - SIDE else 0
+            if done:
+                square_tile(L, left, L, top, done, L, left, ())
+            for j in range(left, left + SIDE if left + SIDE < rank else rank):
+                for i in range(top if top > j else j, top + SIDE if top + SIDE < rank else rank):
+                    rest = element(L, i * p + j) - dot(L, i * p + done, L, j * p + done, j - done)
+                    if i > j:
+                        store(L, i * p + j, (rest - element(L, j * p + i)) / element(L, j * p + j))
+                        store(L, j * p + i, 0.0)
+                    elif rest > 16 * EPSILON:
+                        store(L, i * p + j, math.sqrt(rest))
+                    else:
+                        return False
     return True
 
 

@@ -26,14 +26,21 @@ from .vectors import (
 )
 
 GRADIENT, DIAGONAL, BLOCKS, HESSIAN = range(4)  # how much of the second derivative a pass takes
+NONE_AHEAD, HALF_AHEAD, ALL_AHEAD = np.arange(3)  # see `load_block`; as literals, each would compile anew
 _LANE_NUMBERS = np.arange(float(LANES))
 
 
-def block_rows(n_lines: int, order: int) -> int:
-    """Small blocks stay in L1; a wide Gram matrix needs long ones to pay for each visit to it."""
-    if order >= BLOCKS and n_lines > 320:
-        return 384
-    return max(32, ROW_MULTIPLE) if n_lines > 1500 else 64 if 6 < n_lines < 16 else 128
+def block_rows(n_lines: int, order: int, by_columns: bool = False) -> int:
+    """Small blocks stay in L1. Columns are best read in long runs, and a wide Gram matrix visited seldom."""
+    if order >= BLOCKS:
+        return 384 if n_lines > 320 else 64 if 6 < n_lines < 16 else 128
+    if by_columns:
+        return 128 if n_lines < 40 else 256 if n_lines < 2000 else max(32, ROW_MULTIPLE)
+    return 128 if n_lines < 8 else 64 if n_lines < 28 else max(32, ROW_MULTIPLE)
+
+
+def squares_width(m: int) -> int:
+    return padded(m)
 
 
 def scratch(n_lines: int, rows: int) -> Array:
@@ -52,9 +59,9 @@ def block_length(block: Array, start: int, last: int) -> int:
 
 
 @inlined
-def load_rows(X: Layout, s: Array, start: int, rows: int, shift: Array, block: Array, n_targets: int, h: Array) -> None:
+def load_rows(X: Layout, s: Array, start: int, rows: int, shift: Array, block: Array, n_targets: int, h: Array, halves: int) -> None:
     """Fill a block but for its targets, and h with the weights, which are zero past the last row."""
-    load_block(X, start, rows, shift, block)
+    load_block(X, start, rows, shift, block, halves)
     for i in range(0, rows, LANES):
         store(block, (held(X) + n_targets) * block.shape[1] + i, splat(1.0))
         if len(s):
@@ -66,9 +73,8 @@ def load_rows(X: Layout, s: Array, start: int, rows: int, shift: Array, block: A
 
 @inlined
 def _load_with_targets(
-    X: Layout, Y: Array, s: Array, start: int, rows: int, shift: Array, block: Array, h: Array
-) -> None:
-    load_rows(X, s, start, rows, shift, block, len(Y), h)
+    X: Layout, Y: Array, s: Array, start: int, rows: int, shift: Array, block: Array, h: Array, halves: int) -> None:
+    load_rows(X, s, start, rows, shift, block, len(Y), h, halves)
     for a in range(len(Y)):
         for i in range(0, rows, LANES):
             at = a * Y.shape[1] + start + i
@@ -80,7 +86,7 @@ def _load_with_targets(
 def leading_mean(X: Layout, Y: Array, s: Array, first: int, last: int, block: Array, h: Array, shift: Array) -> None:
     """Turn shift (p + targets,) from zeros into the mean of one block: exactly so for a constant column."""
     rows = block_length(block, first, last)
-    _load_with_targets(X, Y, s, first, rows, shift, block, h)
+    _load_with_targets(X, Y, s, first, rows, shift, block, h, NONE_AHEAD)
     total, anchor = 0.0, 0
     for i in range(rows):
         total += element(h, i)
@@ -99,7 +105,7 @@ def product_sums(
     """Upper triangle of G += Zᵀ·diag(s)·Z for Z = [X - shift, Y - shift, 1]."""
     for start in range(first, last, block.shape[1] - LANES):
         rows = block_length(block, start, last)
-        _load_with_targets(X, Y, s, start, rows, shift, block, h)
+        _load_with_targets(X, Y, s, start, rows, shift, block, h, NONE_AHEAD)
         add_products(X, start, rows, block, len(shift) + 1, h, len(s) > 0 or rows % LANES != 0, block, G)
 
 
@@ -110,7 +116,7 @@ def square_sums(
     """As `product_sums`, but out (2, m) takes only the last column and the diagonal."""
     for start in range(first, last, block.shape[1] - LANES):
         rows = block_length(block, start, last)
-        _load_with_targets(X, Y, s, start, rows, shift, block, h)
+        _load_with_targets(X, Y, s, start, rows, shift, block, h, ALL_AHEAD)
         add_squares(X, start, rows, block, len(shift) + 1, h, out)
 
 
@@ -128,7 +134,7 @@ def loss_sums(
     weights, h = work[2 * k], work[2 * k + 1]
     for start in range(first, last, block.shape[1] - LANES):
         rows = block_length(block, start, last)
-        load_rows(X, s, start, rows, shift, block, 0, weights)
+        load_rows(X, s, start, rows, shift, block, 0, weights, NONE_AHEAD if order >= BLOCKS else HALF_AHEAD)
         for a in range(k):
             score_block(X, start, rows, block, theta, a, work)
         value = splat(0.0)
@@ -165,7 +171,7 @@ def write_scores(
     k = len(theta)
     for start in range(first, last, block.shape[1] - LANES):
         rows = block_length(block, start, last)
-        load_rows(X, shift[:0], start, rows, shift, block, 0, work[k])
+        load_rows(X, shift[:0], start, rows, shift, block, 0, work[k], ALL_AHEAD)
         for a in range(k):
             score_block(X, start, rows, block, theta, a, work)
             for i in range(rows):
@@ -177,7 +183,7 @@ def write_rows(X: Layout, shift: Array, first: int, last: int, block: Array, out
     """out (last - first, p) = X[first:last] - shift, for a dense layout."""
     for start in range(first, last, block.shape[1] - LANES):
         rows = block_length(block, start, last)
-        load_block(X, start, rows, shift, block)
+        load_block(X, start, rows, shift, block, ALL_AHEAD)
         for i in range(rows):
             for j in range(X.p):
                 store(out, (start - first + i) * X.p + j, element(block, j * block.shape[1] + i))

@@ -2,7 +2,7 @@
 
 from ..jit import inlined, kernel
 from .layouts import Layout
-from .passes import block_length, load_rows
+from .passes import ALL_AHEAD, block_length, load_rows
 from .vectors import LANES, Array, Lanes, fused_multiply_add, load, load_first, multiply_add, splat, store
 
 
@@ -35,7 +35,7 @@ def residual_sums(
     line = block.shape[1]
     for start in range(first, last, line - LANES):
         rows = block_length(block, start, last)
-        load_rows(X, s, start, rows, origin, block, 0, work[2])
+        load_rows(X, s, start, rows, origin, block, 0, work[2], ALL_AHEAD)
         for a in range(len(Y)):
             for i in range(0, rows, LANES):
                 high, low = load_first(Y, a * Y.shape[1] + start + i, rows - i), splat(0.0)

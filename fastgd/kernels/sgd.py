@@ -13,7 +13,8 @@ from .lasso import soft_threshold
 from .layouts import Layout, add_row, entry, prefetch_row, row_dot, span
 from .losses import Loss, differentiate, n_scores, terms
 from .sampling import draw_order
-from .vectors import LANES, Array, element, lane_sum, load, multiply_add, prefetch, splat, store
+from .tiles import lane_sums
+from .vectors import LANES, Array, element, load, multiply_add, prefetch, splat, store
 
 
 class Draws(NamedTuple):
@@ -120,19 +121,17 @@ class Grouped(NamedTuple):
                 )
                 g01, g02, g03 = multiply_add(x0, x1, g01), multiply_add(x0, x2, g02), multiply_add(x0, x3, g03)
                 g12, g13, g23 = multiply_add(x1, x2, g12), multiply_add(x1, x3, g13), multiply_add(x2, x3, g23)
-            v0, e0, c0 = _single(loss, rule, draws.y[i0], lane_sum(z0) + b, s0, step + 1, True)
-            a1, a2, a3 = (
-                multiply_add(e0, lane_sum(g01), c0 * lane_sum(z1)),
-                multiply_add(e0, lane_sum(g02), c0 * lane_sum(z2)),
-                multiply_add(e0, lane_sum(g03), c0 * lane_sum(z3)),
-            )
+            a0, a1, a2, a3 = lane_sums((z0, z1, z2, z3))
+            d01, d02, d03, d12, d13, d23 = lane_sums((g01, g02, g03, g12, g13, g23))
+            v0, e0, c0 = _single(loss, rule, element(draws.y, i0), a0 + b, s0, step + 1, True)
+            a1, a2, a3 = multiply_add(e0, d01, c0 * a1), multiply_add(e0, d02, c0 * a2), multiply_add(e0, d03, c0 * a3)
             b = multiply_add(e0, free, b)
-            v1, e1, c1 = _single(loss, rule, draws.y[i1], a1 + b, s1, step + 2, left > 1)
-            a2, a3 = multiply_add(e1, lane_sum(g12), c1 * a2), multiply_add(e1, lane_sum(g13), c1 * a3)
+            v1, e1, c1 = _single(loss, rule, element(draws.y, i1), a1 + b, s1, step + 2, left > 1)
+            a2, a3 = multiply_add(e1, d12, c1 * a2), multiply_add(e1, d13, c1 * a3)
             b = multiply_add(e1, free, b)
-            v2, e2, c2 = _single(loss, rule, draws.y[i2], a2 + b, s2, step + 3, left > 2)
-            a3, b = multiply_add(e2, lane_sum(g23), c2 * a3), multiply_add(e2, free, b)
-            v3, e3, c3 = _single(loss, rule, draws.y[i3], a3 + b, s3, step + 4, left > 3)
+            v2, e2, c2 = _single(loss, rule, element(draws.y, i2), a2 + b, s2, step + 3, left > 2)
+            a3, b = multiply_add(e2, d23, c2 * a3), multiply_add(e2, free, b)
+            v3, e3, c3 = _single(loss, rule, element(draws.y, i3), a3 + b, s3, step + 4, left > 3)
             b, total = multiply_add(e3, free, b), total + ((v0 + v1) + (v2 + v3))
             keep, e0, e1, e2 = c0 * c1 * c2 * c3, e0 * (c1 * c2 * c3), e1 * (c2 * c3), e2 * c3
             for j in span(X, i0):

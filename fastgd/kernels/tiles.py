@@ -50,6 +50,18 @@ def _emit_lane_sums(builder: Any, vectors: list[Any]) -> Any:
     return vectors[0]
 
 
+@intrinsic
+def lane_sums(typing: Any, vectors: Any) -> Any:
+    """The sum of each vector in a tuple."""
+    result = types.UniTuple(types.float64, len(vectors))
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        totals = _emit_lane_sums(builder, cgutils.unpack_tuple(builder, values[0]))
+        return context.make_tuple(builder, result, [builder.extract_element(totals, I64(k)) for k in range(len(vectors))])
+
+    return result(vectors), lower
+
+
 def _product_tile(height: int, width: int, upper: bool = False) -> Any:
     """Build `out[row + r, left + c] += A[top + r, :count] @ B[left + c, :count]` for r < height and c < width.
 
@@ -63,7 +75,10 @@ def _product_tile(height: int, width: int, upper: bool = False) -> Any:
             a, top, b, left, count, sums_out, row, addresses = values
             tops, lefts = _lines(context, builder, A, a, top, height), _lines(context, builder, B, b, left, width)
             sums = [[cgutils.alloca_once_value(builder, ir.Constant(VECTOR, None)) for _ in lefts] for _ in tops]
-            streams = [builder.inttoptr(at, tops[0].type) for at in cgutils.unpack_tuple(builder, addresses)]
+            streams = [builder.inttoptr(at, tops[0].type) for at in cgutils.unpack_tuple(builder, addresses, len(ahead))]
+            outputs = _lines(context, builder, out, sums_out, row, height, left)
+            for address in outputs if height > 1 else ():
+                emit_prefetch(builder, address)
             with cgutils.for_range_slice(builder, I64(0), count, I64(LANES)) as (i, _):
                 for stream in streams:
                     emit_prefetch(builder, builder.gep(stream, [i]))
@@ -73,7 +88,7 @@ def _product_tile(height: int, width: int, upper: bool = False) -> Any:
                     for column, total in list(zip(columns, sums[r]))[r if upper else 0 :]:
                         builder.store(emit_call(builder, "fmuladd", x, column, builder.load(total)), total)
             totals = _emit_lane_sums(builder, [builder.load(total) for line in sums for total in line])
-            for r, address in enumerate(_lines(context, builder, out, sums_out, row, height, left)):
+            for r, address in enumerate(outputs):
                 line = emit_shuffle(builder, totals, totals, range(r * width, (r + 1) * width))
                 emit_store(builder, address, builder.fadd(emit_load(builder, address, width), line))
 

@@ -4,6 +4,7 @@ Arithmetic and the functions here take vectors and floats alike, so one formula 
 single row. Arrays are addressed by flat offset from their first element; float32 widens as it is loaded.
 """
 
+import ctypes
 import operator
 import platform
 from collections.abc import Callable
@@ -48,13 +49,10 @@ def padded(count: int, multiple: int = LANES) -> int:
 
 
 def aligned_zeros(rows: int, columns: int) -> Array:
-    """Zeros that start on a cache line; a vector that straddles two lines costs two loads."""
-    size = rows * columns
-    if size < 4096:  # reading the address would cost more than it saves
-        return np.zeros((rows, columns))
-    spare = np.zeros(size + LINE_BYTES // 8)
-    skip = -spare.ctypes.data % LINE_BYTES // 8
-    return spare[skip : skip + size].reshape(rows, columns)
+    """Zeros that start on a cache line. A vector across two lines costs two loads, and stalls after a store."""
+    spare = np.zeros(rows * columns + LINE_BYTES // 8)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % LINE_BYTES  # quicker than spare.ctypes
+    return np.ndarray((rows, columns), float, spare, skip)
 
 
 def emit_call(builder: Any, name: str, *arguments: Any) -> Any:
@@ -93,19 +91,24 @@ def emit_widen(builder: Any, value: Any) -> Any:
 
 def emit_load_first(builder: Any, address: Any, count: Any) -> Any:
     """Load min(count, LANES) elements, with zeros after them, touching no memory past the last."""
-    element = address.type.pointee
-    kind = ir.VectorType(element, LANES)
+    kind = ir.VectorType(address.type.pointee, LANES)
+
+    def masked() -> Any:
+        lane_numbers = ir.Constant(ir.VectorType(I64, LANES), list(range(LANES)))
+        mask = builder.icmp_signed("<", lane_numbers, emit_splat(builder, count))
+        arguments = [builder.bitcast(address, kind.as_pointer()), I32(1), mask, ir.Constant(kind, None)]
+        shape = ir.FunctionType(kind, [argument.type for argument in arguments])
+        name = f"llvm.masked.load.v{LANES}{kind.element.intrinsic_name}.p0"
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
+
+    if LANES == 8 and isinstance(kind.element, ir.DoubleType | ir.FloatType):  # AVX-512 masks for free
+        return emit_widen(builder, masked())
     result = cgutils.alloca_once(builder, kind)
     with builder.if_else(builder.icmp_signed(">=", count, I64(LANES))) as (whole, part):
         with whole:
             builder.store(emit_load(builder, address), result)
         with part:
-            lane_numbers = ir.Constant(ir.VectorType(I64, LANES), list(range(LANES)))
-            mask = builder.icmp_signed("<", lane_numbers, emit_splat(builder, count))
-            arguments = [builder.bitcast(address, kind.as_pointer()), I32(1), mask, ir.Constant(kind, None)]
-            shape = ir.FunctionType(kind, [argument.type for argument in arguments])
-            name = f"llvm.masked.load.v{LANES}{element.intrinsic_name}.p0"
-            builder.store(builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments), result)
+            builder.store(masked(), result)
     return emit_widen(builder, builder.load(result))
 
 
@@ -281,6 +284,29 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Ask for a cache line early. Any address is safe."""
     return types.void(array, types.intp), _at_address(emit_prefetch)
+
+
+@intrinsic
+def prefetch_run(typing: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Ask for a line at every 64 bytes of `count` elements. Written as a Python loop, LLVM would unroll it 64 times."""
+
+    def emit(builder: Any, address: Any, count: Any) -> None:
+        first = builder.ptrtoint(address, I64)
+        last, entry = builder.ptrtoint(builder.gep(address, [count]), I64), builder.block
+        body, after = builder.append_basic_block("prefetch"), builder.append_basic_block("fetched")
+        builder.branch(body)
+        builder.position_at_end(body)
+        line = builder.phi(I64)
+        emit_prefetch(builder, builder.inttoptr(line, cgutils.voidptr_t))
+        following = builder.add(line, I64(LINE_BYTES))
+        line.add_incoming(first, entry)
+        line.add_incoming(following, body)
+        hints = builder.module.add_metadata([builder.module.add_metadata(["llvm.loop.unroll.disable"]), line.name + builder.function.name])
+        hints.operands = (hints, hints.operands[0])  # a loop's node begins with itself
+        builder.cbranch(builder.icmp_unsigned("<", following, last), body, after).set_metadata("llvm.loop", hints)
+        builder.position_at_end(after)
+
+    return types.void(array, types.intp, types.intp), _at_address(emit)
 
 
 @intrinsic

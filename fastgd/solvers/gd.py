@@ -78,7 +78,7 @@ class GradientDescent(Textbook):
         self.keep_fallback()
         self.state.gradient[:, : self.m] = self._point.gradient.reshape(-1, self.m)
         rate = self.rule.rate / (self.steps + 1) ** self.rule.decay
-        gd.update(self.state, self.rule._replace(l2=0.0), rate)  # that gradient includes the L2 part
+        gd.update_once(self.state, self.rule._replace(l2=0.0), rate)  # that gradient includes the L2 part
         before, self._point = self._point.value, self.plain.evaluate(self.state.theta[:, : self.m].flatten())
         self._is_still = self.judge.is_worth_a_test(before, self._point.value)
         return [self._point.value]

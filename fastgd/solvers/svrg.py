@@ -18,7 +18,7 @@ from ..kernels.conditioned import Coefficients, Frame
 from ..kernels.passes import BLOCKS, DIAGONAL
 from ..kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
 from ..kernels.sgd import Draws
-from ..kernels.vectors import Array
+from ..kernels.vectors import Array, aligned_zeros
 from ..objective import LinearObjective, Point, kernel_width
 from ..options import Options
 from ..preconditioners import inner
@@ -31,7 +31,7 @@ _FOLDS = 12.0  # rate × steps × least curvature that an epoch aims for; any mo
 
 
 def pad(values: Array, width: int) -> Array:
-    out = np.zeros((*values.shape[:-1], width))
+    out = aligned_zeros(len(values), width) if values.ndim == 2 else aligned_zeros(1, width)[0]
     out[..., : values.shape[-1]] = values
     return out
 
@@ -43,16 +43,13 @@ class _Coordinates:
         self.objective, p = objective, objective.p
         self.T: Array | None = None
         self.weakest, self.strongest = 0.0, math.nan
-        if point.order == BLOCKS:
-            pooled = objective.curvature_blocks(point).sum(axis=0) * min(1.0, 2 / objective.k)
-            sums, squares = pooled[-1:], pooled.diagonal()[None]
-        else:
-            sums, squares = point.second.sum(axis=0)[:, None] * min(1.0, 2 / objective.k)
+        share = min(1.0, 2 / objective.k)  # the classes' curvatures are pooled
+        sums, squares = (share * part.sum(axis=0, keepdims=True) for part in objective.diagonal_sums(point))
         is_sparse = objective.source.about.sparse
         metric = objective.centred_diagonal(sums, squares)
         self.centre, gain, self.l2 = metric.centre[0, :p], metric.gain[0], np.full(p, objective.l2)
         if point.order == BLOCKS and (free := np.flatnonzero(gain[:p])).size:
-            scale = np.sqrt(gain[free])
+            scale, pooled = np.sqrt(gain[free]), share * objective.curvature_blocks(point).sum(axis=0)
             matrix = (pooled[:p, :p] - np.outer(self.centre, sums[0, :p]) + np.diag(self.l2))[np.ix_(free, free)]
             bends, axes = np.linalg.eigh(matrix * scale * scale[:, None])
             self.weakest, self.strongest = max(min(bends[0], 1.0), 0.0), max(bends[-1], 1.0)
@@ -115,7 +112,7 @@ class VarianceReduced(Solver):
         if "here" in saved and saved["epoch_shape"] == [n, self.batch]:
             self._begin_epoch()
             self.here, self.steps_into_epoch = (
-                Coefficients(saved["here"].copy(), saved["levels"].copy()),
+                Coefficients(pad(saved["here"], self.coordinates.width), saved["levels"].copy()),
                 saved["position"],
             )
         else:
@@ -217,7 +214,7 @@ class VarianceReduced(Solver):
         draw_order(REPLACEMENT if self.sampling == "replacement" else SHUFFLE, self.key, epoch, pool, self.order)
         self.origin = self.coordinates.coefficients(self.anchor.theta)
         self.here, self.drift = (
-            Coefficients(*map(np.copy, self.origin)),
+            self.coordinates.coefficients(self.anchor.theta),
             self.coordinates.drift(self.anchor, self.origin),
         )
         self.drift.w[:] *= self.rarity
@@ -269,15 +266,9 @@ class VarianceReduced(Solver):
 
     def _test(self) -> None:
         objective, point = self.objective, self.anchor
-        if objective.l1 and point.order == BLOCKS:
-            second = objective.curvature_blocks(point)
-            point = point._replace(
-                order=DIAGONAL, second=np.stack([second[:, -1], np.einsum("aii->ai", second)], axis=1)
-            )
         gradient = objective.pseudo_gradient(point)
-        step = objective.metric(point).solve(
-            gradient, (point.theta != 0) | (gradient != 0) | (objective.penalised == 0)
-        )
+        metric = objective.centred_diagonal(*objective.diagonal_sums(point)) if objective.l1 else objective.metric(point)
+        step = metric.solve(gradient, (point.theta != 0) | (gradient != 0) | (objective.penalised == 0))
         self.finished = self.judge.accepts(point, inner(gradient, step) / 2, step, trusted=False)
         self.converged = self.finished and not self.judge.separated
 

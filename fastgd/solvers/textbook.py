@@ -6,7 +6,7 @@ import numpy as np
 
 from ..kernels.gd import Iterate, Rule
 from ..kernels.passes import DIAGONAL
-from ..kernels.vectors import Array
+from ..kernels.vectors import Array, aligned_zeros
 from ..objective import Objective, kernel_width
 from ..options import Options
 from ..preconditioners import inner
@@ -23,7 +23,7 @@ def make_rule(options: Options) -> Rule:
 
 def make_iterate(start: Array, has_intercept: bool) -> Iterate:
     k, m = start.shape
-    state = Iterate(*np.zeros((len(Iterate._fields), k, kernel_width(m - 1))))
+    state = Iterate(*aligned_zeros(6 * k, kernel_width(m - 1)).reshape(6, k, -1))
     state.theta[:, :m], state.free[:, : m - 1 + has_intercept], state.penalised[:, : m - 1] = start, 1.0, 1.0
     return state
 

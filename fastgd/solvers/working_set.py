@@ -36,7 +36,7 @@ class WorkingSet(Solver):
         """Rank the columns by how near each is to leaving zero, on its own scale."""
         objective = self.objective
         self.point = point = objective.evaluate(theta, DIAGONAL)
-        gain = objective.centred_diagonal(point.second[:, 0], point.second[:, 1]).gain[:, :-1]
+        gain = objective.centred_diagonal(*objective.diagonal_sums(point)).gain[:, :-1]
         self._in_use = theta.reshape(objective.shape)[:, :-1].any(axis=0)
         excess = (np.abs(point.gradient.reshape(objective.shape)[:, :-1]) - objective.l1) * np.sqrt(gain)
         self._promise = np.where(gain.any(axis=0), excess.max(axis=0), -np.inf)
