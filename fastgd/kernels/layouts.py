@@ -56,7 +56,7 @@ def prefetch_row(X: Layout, i: int, later: int) -> None:
     prefetch(X.values, i * X.stride + X.p - 1)  # apart, so that the loop's length is the same for every row
 
 
-@inlined
+@polymorphic
 def row_dot(X: Layout, i: int, w: Array, offset: int) -> float:
     """X[i] @ w.flat[offset:]; w must be padded to a whole vector."""
     total = zero_entry(X)
@@ -181,6 +181,18 @@ class CompressedRows(NamedTuple):
     def zero_entry(self) -> Lanes:
         return 0.0
 
+    def row_dot(self, i: int, w: Array, offset: int) -> float:
+        """In four sums, since one would wait on itself at every entry."""
+        at, last = element(self.starts, i), element(self.starts, i + 1)
+        z0 = z1 = z2 = z3 = 0.0
+        while at + 4 <= last:
+            z0, z1 = _add_entry(self, at, w, offset, z0), _add_entry(self, at + 1, w, offset, z1)
+            z2, z3 = _add_entry(self, at + 2, w, offset, z2), _add_entry(self, at + 3, w, offset, z3)
+            at += 4
+        while at < last:
+            z0, at = _add_entry(self, at, w, offset, z0), at + 1
+        return (z0 + z1) + (z2 + z3)
+
     def prefetch_row(self, i: int, later: int) -> None:
         prefetch(self.starts, later)
         first, last = element(self.starts, i), element(self.starts, i + 1)
@@ -234,3 +246,8 @@ class CompressedRows(NamedTuple):
                 store(out, j, multiply_add(weight, x, element(out, j)))
                 store(out, out.shape[1] + j, multiply_add(weight * x, x, element(out, out.shape[1] + j)))
         add_line_squares(block, m - self.p, whole_vectors(rows), h, out, self.p)
+
+
+@inlined
+def _add_entry(X: CompressedRows, position: int, w: Array, offset: int, total: float) -> float:
+    return multiply_add(element(X.values, position), element(w, offset + np.intp(element(X.columns, position))), total)

@@ -30,16 +30,26 @@ class Draws(NamedTuple):
 
 
 @inlined
+def _row_at(draws: Draws, position: int) -> int:
+    return np.intp(element(draws.order, position if position < len(draws.order) else 0))
+
+
+@inlined
+def _row_and_later(draws: Draws, position: int) -> tuple[int, float, int]:
+    i, soon = np.intp(element(draws.order, position)), _row_at(draws, position + draws.ahead)
+    prefetch(draws.y, soon)
+    if not len(draws.s):
+        return i, 1.0, soon
+    prefetch(draws.s, soon)
+    return i, element(draws.s, i) * draws.unit, soon
+
+
+@inlined
 def take_row(draws: Draws, position: int) -> tuple[int, float]:
     """The row at this place in the order, and its weight. Shuffled rows miss the cache, so ask for a later one."""
-    if position + 2 * draws.ahead < len(draws.order):
-        soon = np.intp(element(draws.order, position + draws.ahead))
-        prefetch_row(draws.X, soon, np.intp(element(draws.order, position + 2 * draws.ahead)))
-        prefetch(draws.y, soon)
-        if len(draws.s):
-            prefetch(draws.s, soon)
-    i = np.intp(element(draws.order, position))
-    return i, element(draws.s, i) * draws.unit if len(draws.s) else 1.0
+    i, weight, soon = _row_and_later(draws, position)
+    prefetch_row(draws.X, soon, _row_at(draws, position + 2 * draws.ahead))
+    return i, weight
 
 
 @polymorphic
@@ -101,11 +111,13 @@ class Grouped(NamedTuple):
         b, free = w[0, X.p], state.free[0, X.p]
         for at in range(first, last, 4):
             left, step = last - at, done + at - first
-            (i0, s0), (i1, s1) = take_row(draws, at), take_row(draws, at + 1 if left > 1 else at)
-            i2, s2 = take_row(draws, at + 2 if left > 2 else at)
-            i3, s3 = take_row(draws, at + 3 if left > 3 else at)
+            (i0, s0, soon0), (i1, s1, soon1) = _look_ahead(draws, at), _look_ahead(draws, at + 1 if left > 1 else at)
+            i2, s2, soon2 = _look_ahead(draws, at + 2 if left > 2 else at)
+            i3, s3, soon3 = _look_ahead(draws, at + 3 if left > 3 else at)
             z0 = z1 = z2 = z3 = g01 = g02 = g03 = g12 = g13 = g23 = splat(0.0)
             for j in span(X, i0):
+                prefetch(X.values, soon0 + j + LANES)
+                prefetch(X.values, soon1 + j + LANES)
                 x0, x1, x2, x3, v = (
                     entry(X, i0, j)[1],
                     entry(X, i1, j)[1],
@@ -135,10 +147,20 @@ class Grouped(NamedTuple):
             b, total = multiply_add(e3, free, b), total + ((v0 + v1) + (v2 + v3))
             keep, e0, e1, e2 = c0 * c1 * c2 * c3, e0 * (c1 * c2 * c3), e1 * (c2 * c3), e2 * c3
             for j in span(X, i0):
+                prefetch(X.values, soon2 + j + LANES)
+                prefetch(X.values, soon3 + j + LANES)
                 v = multiply_add(e1, entry(X, i1, j)[1], multiply_add(e0, entry(X, i0, j)[1], keep * load(w, j)))
                 store(w, j, multiply_add(e3, entry(X, i3, j)[1], multiply_add(e2, entry(X, i2, j)[1], v)))
         w[0, X.p] = b
         return total
+
+
+@inlined
+def _look_ahead(draws: Draws, position: int) -> tuple[int, float, int]:
+    """As `take_row`, but it gives the offset of the later row, for the sweeps to prefetch a line at a time."""
+    i, weight, soon = _row_and_later(draws, position)
+    prefetch(draws.X.values, soon * draws.X.stride)
+    return i, weight, soon * draws.X.stride
 
 
 @inlined
