@@ -56,7 +56,8 @@ def compare(name, workload):
             f"{label} {duration(time)} at {miss:.0e}" for label, (time, miss) in runs.items() if time < runs[best][0]
         )
         print(
-            f"| {name} | {duration(seconds)} | {gap:.0e} | {best} | {duration(runs[best][0])} | {runs[best][1]:.0e} | {runs[best][0] / seconds:.1f} | {quicker} |",
+            f"| {name} | {duration(seconds)} | {gap:.0e} | {best} | {duration(runs[best][0])} | {runs[best][1]:.0e} "
+            f"| {runs[best][0] / seconds:.1f} | {quicker} |",
             flush=True,
         )
 
@@ -77,7 +78,8 @@ def main(words):
         for cache, is_cached in (("kernels cached", True), ("empty cache", False)):
             seconds = first_fit_seconds(is_cached)
             print(
-                f"| new process to first fit, {cache} | {duration(seconds)} | | scikit-learn | {duration(theirs)} | | {theirs / seconds:.2f} | |"
+                f"| new process to first fit, {cache} | {duration(seconds)} | | scikit-learn | {duration(theirs)} | "
+                f"| {theirs / seconds:.2f} | |"
             )
 
 

@@ -1,4 +1,4 @@
-"""Time every interface beside scikit-learn on shapes that nothing is tuned to: `python -m asv_benchmarks.sweep [WORD ...]`.
+"""Time every interface beside scikit-learn on many shapes: `python -m asv_benchmarks.sweep [WORD ...]`.
 
 Rows come worst ratio first. Peers run at their defaults, which often stop short of the optimum that fastgd reaches.
 """
@@ -50,7 +50,9 @@ def pair(model, X, y, **weights):
 def fit_cases():
     for n, p in SHAPES:
         for model, (target, _, _) in models(n).items():
-            if n * p * (min(n, p) if model == "least squares" else 1) < (1e10 if model == "least squares" else 5e6 if model == "huber" else 1e9):
+            if n * p * (min(n, p) if model == "least squares" else 1) < (
+                1e10 if model == "least squares" else 5e6 if model == "huber" else 1e9
+            ):
                 yield f"{model}, {n} x {p}", lambda a=(n, p, target), m=model: pair(m, *correlated(*a))
     forms = {
         "float32": lambda X: X.astype(np.float32),
@@ -68,7 +70,10 @@ def fit_cases():
         yield f"{model}, weights", lambda m=model, d=data: pair(m, *d(), sample_weight=np.linspace(0.1, 2, VARIED[0]))
     yield "ridge, 8 targets", lambda: pair("ridge", correlated(*VARIED)[0], correlated(VARIED[0], 8, seed=1)[0])
     for k, shape in (3, (150, 4)), (3, VARIED), (20, (2000, 64)), (20, VARIED), (20, (6000, 600)):
-        yield f"softmax, {k} classes, {shape}", lambda k=k, s=shape: pair("logistic", *correlated(*s, "classes", classes=k))
+        yield (
+            f"softmax, {k} classes, {shape}",
+            lambda k=k, s=shape: pair("logistic", *correlated(*s, "classes", classes=k)),
+        )
     for model in ("ridge", "lasso", "logistic"):
         yield f"{model}, sparse 50000 x 20000", partial(sparse_case, model)
 
@@ -81,16 +86,25 @@ def sparse_case(model):
 def estimators(method, n, p, form=np.asarray, target="linear"):
     X, y = correlated(n, p, target)
     X, is_linear = form(X), target == "linear"
-    both = (fastgd.GDRegressor(), sk.SGDRegressor()) if is_linear else (fastgd.GDClassifier(), sk.SGDClassifier("log_loss"))
+    both = (
+        (fastgd.GDRegressor(), sk.SGDRegressor())
+        if is_linear
+        else (fastgd.GDClassifier(), sk.SGDClassifier("log_loss"))
+    )
     if method == "partial_fit":
         return [partial(model.partial_fit, X, y, **({} if is_linear else {"classes": [0, 1]})) for model in both]
     training = correlated(200, p, target)
-    return [partial(getattr(model.fit(form(training[0]), training[1]), method), *((X, y) if method == "fit" else (X,))) for model in both]
+    return [
+        partial(getattr(model.fit(form(training[0]), training[1]), method), *((X, y) if method == "fit" else (X,)))
+        for model in both
+    ]
 
 
 def text_columns(method, n):
     X, y = (part[:n] for part in flights_frame())
-    encoder = make_column_transformer((OneHotEncoder(drop="first"), ["carrier", "origin"]), remainder="passthrough", sparse_threshold=0)
+    encoder = make_column_transformer(
+        (OneHotEncoder(drop="first"), ["carrier", "origin"]), remainder="passthrough", sparse_threshold=0
+    )
     both = fastgd.GDRegressor(), make_pipeline(encoder, sk.LinearRegression())
     return [partial(getattr(model.fit(X, y), method), *((X, y) if method == "fit" else (X,))) for model in both]
 
@@ -99,13 +113,19 @@ def groups(n_groups):
     """The peer's time is that of a hundred groups, repeated."""
     X, y, keys = grouped(n_groups=n_groups)
     parts = [(X[keys == key], y[keys == key]) for key in np.unique(keys)[:100]]
-    return partial(fastgd.fit_groups, X, y, keys), lambda: [sk.LinearRegression().fit(*part) for part in parts], len(np.unique(keys)) / len(parts)
+    return (
+        partial(fastgd.fit_groups, X, y, keys),
+        lambda: [sk.LinearRegression().fit(*part) for part in parts],
+        len(np.unique(keys)) / len(parts),
+    )
 
 
 def stream(rows):
     X, y = correlated(200_000, 17)
     chunks = [(X[i : i + rows], y[i : i + rows]) for i in range(0, len(y), rows)]
-    return partial(fastgd.fit_stream, chunks), lambda: [model.partial_fit(*chunk) for model in [sk.SGDRegressor()] for chunk in chunks]
+    return partial(fastgd.fit_stream, chunks), lambda: [
+        model.partial_fit(*chunk) for model in [sk.SGDRegressor()] for chunk in chunks
+    ]
 
 
 def from_file(folder):
@@ -122,9 +142,15 @@ def from_file(folder):
 def interface_cases(folder):
     for n, p in (1, 7), (300, 7), (30_000, 17), (300_000, 33), (3000, 3000):
         for name, form in ("array", np.asarray), ("frame", pd.DataFrame):
-            for target, methods in ("linear", ("fit", "predict", "partial_fit")), ("binary", ("fit", "predict_proba", "partial_fit")):
+            for target, methods in (
+                ("linear", ("fit", "predict", "partial_fit")),
+                ("binary", ("fit", "predict_proba", "partial_fit")),
+            ):
                 for method in methods[n == 1 :] if p < 3000 or name == "array" else ():
-                    yield f"estimator {method}, {target}, {name} {n} x {p}", partial(estimators, method, n, p, form, target)
+                    yield (
+                        f"estimator {method}, {target}, {name} {n} x {p}",
+                        partial(estimators, method, n, p, form, target),
+                    )
     for n in 500, 300_000:
         for method in "fit", "predict":
             yield f"text columns {method}, {n} rows", partial(text_columns, method, n)
@@ -141,7 +167,9 @@ def main(words):
             if not words or any(word in name for word in words):
                 ours, theirs, *repeats = build()
                 seconds, peer = best_seconds(ours, 0.05)[0], best_seconds(theirs, 0.05)[0] * (repeats or [1])[0]
-                rows.append((peer / seconds, f"| {name} | {duration(seconds)} | {duration(peer)} | {peer / seconds:.2f} |"))
+                rows.append(
+                    (peer / seconds, f"| {name} | {duration(seconds)} | {duration(peer)} | {peer / seconds:.2f} |")
+                )
                 print(rows[-1][1], file=sys.stderr, flush=True)
     print("| Call | fastgd | scikit-learn | Ratio |\n|---|---|---|---|", *(row for _, row in sorted(rows)), sep="\n")
 

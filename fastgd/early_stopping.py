@@ -8,8 +8,8 @@ import numpy as np
 
 from .data.rows import Rows, Source
 from .fitting import first_pass, fit_moments
+from .loss_sums import mean_loss
 from .moments import Moments, survey
-from .objective import mean_loss
 from .options import Options
 from .result import FitResult
 from .solvers.sgd import random_key

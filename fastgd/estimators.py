@@ -46,6 +46,9 @@ def _checked_X(X: Any) -> Any:
 class _GDEstimator(BaseEstimator):
     _defaults: dict[str, Any]
     _takes_labels: bool
+    _fit: FitResult
+    _learner: Learner | None
+    _chosen: tuple[Any, ...]  # the parameters that the learner was started with
     warm_start: bool
     early_stopping: bool
     validation_fraction: float
@@ -72,7 +75,8 @@ class _GDEstimator(BaseEstimator):
         options, settings = parse_options(dict(zip(_FIT_DEFAULTS, _read_fit_options(self))) | more)
         if FAMILIES[options.loss].takes_labels != self._takes_labels:
             raise ValueError(
-                f"{type(self).__name__} cannot take loss={options.loss!r}; use {'GDRegressor' if self._takes_labels else 'GDClassifier'}"
+                f"{type(self).__name__} cannot take loss={options.loss!r}; "
+                f"use {'GDRegressor' if self._takes_labels else 'GDClassifier'}"
             )
         return options, settings
 
@@ -120,7 +124,8 @@ class _GDEstimator(BaseEstimator):
     def _check_width(self, X: Any) -> None:
         if not is_frame(X) and not is_dask(X) and X.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} features as input"
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} features "
+                "as input"
             )
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Array | None = None) -> Self:
@@ -135,7 +140,7 @@ class _GDEstimator(BaseEstimator):
         if earlier is not None:
             self._check_width(X)
         weights = self._weights(X, y, sample_weight, is_partial=True)
-        rows = prepare(X, y, weights, options, earlier and earlier.schema, is_part=True)[0]
+        rows = prepare(X, y, weights, options, earlier.schema if earlier else None, is_part=True)[0]
         if earlier is not None and (rows.X.p, len(rows.Y)) != (earlier.p, earlier.n_targets):
             raise ValueError(
                 f"this batch has {rows.X.p} columns and {len(rows.Y)} targets, not {earlier.p} and {earlier.n_targets}"

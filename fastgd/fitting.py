@@ -17,8 +17,8 @@ from .errors import MOST_CLASSES, DivergenceError, require_memory, warn
 from .inference import gather_evidence
 from .kernels.losses import FAMILIES
 from .kernels.vectors import Array
+from .linear import LinearObjective
 from .moments import Moments, survey
-from .objective import LinearObjective
 from .options import FIELDS, Options, parse_options
 from .result import FitResult
 from .solvers import choose
@@ -165,7 +165,7 @@ def read_start(about: Description, options: Options) -> Array | None:
         if (
             earlier.parameters.shape != (k, p + 1)
             or earlier.loss != options.loss
-            or not np.array_equal(earlier.classes, about.classes)
+            or not np.array_equal(earlier.classes, about.classes)  # type: ignore[arg-type]
         ):
             raise ValueError("resume needs the same columns, loss, targets and classes as the earlier fit")
         return earlier.parameters * np.append(np.ones(p), options.fit_intercept)
@@ -210,16 +210,25 @@ def _divergence(solver: Solver, options: Options, result: FitResult) -> Divergen
     advice = (
         f"the largest stable rate is {rate:.4g}; use a smaller one" if is_exact else f"try learning_rate={rate:.2g}"
     )
-    message = f"the run diverged at learning_rate={options.learning_rate:g} after {solver.steps:,} steps: {advice}, or learning_rate='auto'"
+    message = (
+        f"the run diverged at learning_rate={options.learning_rate:g} after {solver.steps:,} steps: "
+        f"{advice}, or learning_rate='auto'"
+    )
     return DivergenceError(message, result, rate)
 
 
 def _shortfall(solver: Solver, options: Options, n_iter: int) -> str:
     family = FAMILIES[options.loss]
     if any(member.judge.separated for member in solver.members):
-        return f"{family.unbounded}, so the optimum lies at infinity and the fit stopped at a finite model; a small alpha gives a unique one"
+        return (
+            f"{family.unbounded}, so the optimum lies at infinity and the fit stopped at a finite model; "
+            "a small alpha gives a unique one"
+        )
     if isinstance(solver, Direct):
-        return "these columns are too ill-conditioned for one pass to give trustworthy digits; pass a function that returns the chunks afresh"
+        return (
+            "these columns are too ill-conditioned for one pass to give trustworthy digits; "
+            "pass a function that returns the chunks afresh"
+        )
     if solver.finished:
         advice = "rounding allows no further progress; some columns may be all but dependent"
     else:

@@ -123,7 +123,10 @@ class GroupsResult:
 
     def __repr__(self) -> str:
         flagged = np.count_nonzero(self.statuses)
-        return f"{self.coef.assign(intercept=self.parameters[:, 0, -1])}\n({len(self.parameters):,} groups, {flagged:,} flagged in summary())"
+        return (
+            f"{self.coef.assign(intercept=self.parameters[:, 0, -1])}\n({len(self.parameters):,} groups, {flagged:,} "
+            "flagged in summary())"
+        )
 
 
 def fit_groups(X: Any, y: Any, groups: Any, **options: Any) -> GroupsResult:

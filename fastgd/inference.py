@@ -9,8 +9,8 @@ import numpy as np
 from .kernels.passes import HESSIAN
 from .kernels.vectors import Array
 from .least_squares import Factor
+from .linear import LinearObjective
 from .moments import Moments
-from .objective import LinearObjective
 from .options import Options
 from .preconditioners import Cholesky
 from .solvers.base import Solver
@@ -98,7 +98,7 @@ def _errors_from_hessian(solver: Solver) -> Array | str:
         return _ALIASED
     to_user = np.eye(objective.p + 1)
     to_user[:-1, -1] = -objective.shift[:-1]
-    inverse = solve_triangular(factor.upper, factor.scale[:, None] * to_user, trans="T", check_finite=False)
+    inverse = solve_triangular(factor.lower, factor.scale[:, None] * to_user, lower=True, check_finite=False)
     return np.sqrt((inverse**2).sum(axis=0) / objective.moments.total)
 
 

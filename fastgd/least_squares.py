@@ -15,7 +15,8 @@ from .data.matrices import SMALL, DenseMatrix, Matrix, frozen
 from .data.rows import Rows, Source
 from .kernels import normal_equations, pivoting, residuals
 from .kernels.vectors import LANES, Array
-from .moments import Moments, factor_in_place, root_of_moments, root_of_rows, triangle
+from .moments import Moments, root_of_moments, root_of_rows, triangle
+from .preconditioners import factor_in_place
 from .threads import Spans, over_rows
 
 ENOUGH = 5e-11  # the relative error on scaled columns that is left unrefined

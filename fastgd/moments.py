@@ -10,6 +10,7 @@ from .data.rows import Rows
 from .kernels import normal_equations, passes
 from .kernels.normal_equations import EPSILON, FLAT, NOT_FINITE, OFF_CENTRE, SMALLEST_VARIANCE
 from .kernels.vectors import Array
+from .preconditioners import factor_in_place
 from .threads import Spans, over_rows
 
 _SPARSE_OFFSET = 1e4  # squared mean over variance, past which a sparse column is shifted
@@ -93,7 +94,7 @@ class Moments:
 def survey(rows: Rows, full: bool, with_root: bool = False) -> Moments:
     """Measure the rows, and refuse NaN, infinity and values whose squares are out of range."""
     X, p = rows.X, rows.X.p
-    shift, block = np.zeros(p + len(rows.Y)), X.block(len(rows.Y))
+    shift, block = np.zeros(p + len(rows.Y)), X.block(len(rows.Y), passes.HESSIAN if full else passes.DIAGONAL)
     first = int(np.argmax(rows.weights > 0)) if len(rows.weights) and not rows.weights[0] else 0
     passes.leading_mean(X.layout, rows.Y, rows.weights, first, X.n, block, np.empty(block.shape[1]), shift)
     for _ in range(3):
@@ -130,7 +131,10 @@ def sparse_shift(moments: Moments, p: int) -> Array:
 
 def _sums(rows: Rows, shift: Array, full: bool) -> Array:
     order, m = passes.HESSIAN if full else passes.DIAGONAL, len(shift)
-    X, shape = rows.X.for_pass(shift, order), (passes.product_width(m + 1),) * 2 if full else (2, passes.squares_width(m + 1))
+    X, shape = (
+        rows.X.for_pass(shift, order),
+        (passes.product_width(m + 1),) * 2 if full else (2, passes.squares_width(m + 1)),
+    )
     add_sums = passes.product_sums if full else passes.square_sums
 
     def task(spans: Spans) -> Array:
@@ -164,7 +168,7 @@ def _refuse_extremes(rows: Rows, moments: Moments) -> None:
 
 
 def _is_tiny(values: Array) -> Array:
-    return (values != 0) & (-1e-100 < values) & (values < 1e-100)
+    return (values != 0) & (values > -1e-100) & (values < 1e-100)
 
 
 def triangle(matrix: Array) -> Array:
@@ -195,18 +199,6 @@ def root_of_moments(moments: Moments) -> Array:
     return (
         np.sqrt(np.where(strengths > 1e-13 * strengths[-1], strengths, 0.0) * moments.total)[:, None] * axes.T * scale
     )
-
-
-def factor_in_place(L: Array, rank: int) -> bool:
-    """Cholesky on the lower triangle of the leading square; False if it is singular."""
-    if rank <= 1200:  # LAPACK is no quicker until then, and its threads spin through whatever comes next
-        return normal_equations.cholesky(L, rank)
-    from scipy.linalg import lapack
-
-    upper, failed = lapack.dpotrf(L[:rank, :rank].T, overwrite_a=True, clean=False)
-    if not np.shares_memory(upper, L):
-        L[:rank, :rank] = upper.T
-    return not failed
 
 
 def centred_slab(rows: Rows, moments: Moments, part: slice, slab: Array) -> Array:

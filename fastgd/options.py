@@ -1,4 +1,4 @@
-"""`fit`'s options, declared once with their defaults and checks. The estimators and the command line derive from these."""
+"""`fit`'s options, declared once with their defaults and checks. The estimators and flags derive from these."""
 
 import dataclasses
 import difflib

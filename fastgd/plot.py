@@ -11,8 +11,9 @@ from .data.rows import Rows
 from .errors import import_extra
 from .functions import MinimizeResult
 from .kernels.vectors import Array
+from .linear import LinearObjective, QuadraticObjective
+from .loss_sums import mean_loss
 from .moments import survey
-from .objective import LinearObjective, QuadraticObjective, mean_loss
 from .options import Options
 from .prediction import class_probabilities, from_scores
 from .result import FitResult
@@ -38,7 +39,7 @@ def _label(ax: Any, *names: str) -> None:
 
 
 def _legend(ax: Any, lines: list[Any], runs: dict[str, Any]) -> None:
-    for text, name in zip(ax.legend(lines, ["run"] * len(lines), loc="upper right").get_texts(), runs):
+    for text, name in zip(ax.legend(lines, ["run"] * len(lines), loc="best").get_texts(), runs):
         text.set(text=name, **_AS_TEXT)
 
 

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from .kernels import normal_equations
 from .kernels.vectors import Array
 
 _LEAST_PIVOT = 1e-13  # squared, on a unit diagonal
@@ -25,26 +26,42 @@ class Identity:
         return gradient.copy()
 
 
+def factor_in_place(L: Array, rank: int) -> bool:
+    """Cholesky on the lower triangle of the leading square; False if it is singular."""
+    if rank <= 1200:  # LAPACK is no quicker until then, and its threads spin through whatever comes next
+        return normal_equations.cholesky(L, rank)
+    from scipy.linalg import lapack
+
+    upper, failed = lapack.dpotrf(L[:rank, :rank].T, overwrite_a=True, clean=False)
+    if not np.shares_memory(upper, L):
+        L[:rank, :rank] = upper.T
+    return not failed
+
+
 class Cholesky:
     """A symmetric matrix on a unit diagonal, to which enough is added if it is singular or indefinite."""
 
     def __init__(self, matrix: Array, damping: float = 0.0) -> None:
-        from scipy.linalg import lapack
-
-        diagonal = np.abs(matrix.diagonal())
-        self.scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-        scaled = matrix * self.scale * self.scale[:, None]
-        if not np.isfinite(scaled).all():
-            scaled = np.eye(len(matrix))
+        size, diagonal = len(matrix), np.abs(matrix.diagonal())
+        self.scale, self.lower = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0)), np.empty((size, size))
+        matrix = np.ascontiguousarray(matrix)
         while True:
-            self.upper, failed = lapack.dpotrf(scaled.T + damping * np.eye(len(matrix)) if damping else scaled.T)
-            if not failed and self.upper.diagonal().min() ** 2 > max(_LEAST_PIVOT, damping / 4):
+            if not normal_equations.scale_lower(matrix, self.scale, damping, self.lower):
+                matrix, self.scale = np.eye(size), np.ones(size)
+            elif factor_in_place(self.lower, size) and self.lower.diagonal().min() ** 2 > max(
+                _LEAST_PIVOT, damping / 4
+            ):
                 break
             damping = max((10 if damping > 1e-4 else 100) * damping, _LEAST_DAMPING)
-        self.damping, self._substitute = damping, lapack.dpotrs
+        self.damping = damping
 
     def solve(self, gradient: Array, mask: Array | None = None) -> Array:
-        return self.scale * self._substitute(self.upper, self.scale * gradient)[0]
+        step = self.scale * gradient
+        normal_equations.substitute(self.lower, len(step), step)
+        return self.scale * step
+
+    def amplification(self) -> float:
+        return normal_equations.amplification(self.lower, len(self.lower), np.empty(len(self.lower)))
 
 
 class CentredDiagonal:

@@ -107,11 +107,8 @@ def class_probabilities(loss: str, scores: Array) -> Array:
     if not FAMILIES[loss].takes_labels:
         raise ValueError(f"predict_proba needs loss='log_loss', but this model has loss={loss!r}")
     if scores.shape[1] == 1:
-        from scipy.special import expit
-
-        out = np.empty((len(scores), 2))
-        expit(scores[:, 0], out=out[:, 1])
-        expit(-scores[:, 0], out=out[:, 0])
+        out, odds = np.empty((len(scores), 2)), np.exp(np.minimum(scores[:, 0], 700.0))
+        np.multiply(odds, np.reciprocal(1 + odds, out=out[:, 0]), out=out[:, 1])
         return out
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
@@ -121,7 +118,6 @@ def _class_labels(classes: Array, scores: Array) -> Array:
     labels = classes.take((scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1))
     if is_finite(scores[:, 0]):
         return labels
-    is_numeric = classes.dtype.kind in "iuf"
-    return np.where(
-        np.isnan(scores[:, 0]), np.nan if is_numeric else None, labels if is_numeric else labels.astype(object)
-    )
+    labels = labels.astype(np.float64 if classes.dtype.kind in "iuf" else object)
+    labels[np.isnan(scores[:, 0])] = None  # NaN, among floats
+    return labels

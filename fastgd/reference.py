@@ -162,6 +162,9 @@ def newton(problem: Problem, theta: Array, iterations: int) -> Array:
         else:
             scale = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
             target -= scale * np.linalg.lstsq(hessian * scale * scale[:, None], scale * gradient, rcond=1e-14)[0]
+        if problem.loss == "log_loss" and theta.shape[1] > 1:  # what is common to all classes changes nothing
+            intercepts = target[-theta.shape[1] :]
+            intercepts -= intercepts.mean()
         step, before = target.reshape(theta.shape) - theta, problem.objective(theta)
         with np.errstate(all="ignore"):
             while not problem.objective(theta + step) <= before * (1 + 1e-14):

@@ -177,7 +177,10 @@ def test_demo(run, tmp_path):
 
 
 def test_a_missing_extra_is_one_line(tmp_path):
-    code = "import sys; sys.modules['matplotlib'] = None; sys.stderr = sys.stdout; from fastgd.cli import main; main(['demo', '--plot', 'x'])"
+    code = (
+        "import sys; sys.modules['matplotlib'] = None; sys.stderr = sys.stdout; from fastgd.cli import main; "
+        "main(['demo', '--plot', 'x'])"
+    )
     assert (
         run_python(code, cwd=tmp_path)
         == "fastgd: error: this needs matplotlib: run 'pip install matplotlib', or install fastgd's [plot] extra"

@@ -8,8 +8,8 @@ from support import KINDS, problem, run_python
 from fastgd.data.inputs import prepare
 from fastgd.kernels import elementary, sampling
 from fastgd.kernels.passes import HESSIAN
+from fastgd.linear import LinearObjective
 from fastgd.moments import survey
-from fastgd.objective import LinearObjective
 from fastgd.options import Options
 
 
@@ -59,7 +59,8 @@ sgd = dict(learning_rate=1e-3, sampling="cyclic", max_iter=1, tol=None)
 for n, p in (13, 1), (67, 5), (300, 18):
     X, y = rng.random((n, p)), rng.poisson(2, n)
     for options in {}, dict(loss="poisson", tol=1e-11), dict(loss="poisson", **sgd):
-        np.testing.assert_allclose(fastgd.fit(X, y, **options).coef, fastgd.reference.fit(X, y, **options).coef, atol=1e-9)
+        fast, plain = fastgd.fit(X, y, **options), fastgd.reference.fit(X, y, **options)
+        np.testing.assert_allclose(fast.coef, plain.coef, atol=1e-9)
 print(fastgd.kernels.vectors.LANES)
 """
     assert run_python(code, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features) == ("4" if features else "2")

@@ -122,7 +122,8 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except UnicodeError:
         print(
-            f"fastgd: error: {arguments.file} is not {arguments.encoding.removesuffix('-sig')} text; name its encoding with --encoding, such as cp1252 or utf-16",
+            f"fastgd: error: {arguments.file} is not {arguments.encoding.removesuffix('-sig')} text; "
+            "name its encoding with --encoding, such as cp1252 or utf-16",
             file=sys.stderr,
         )
         return 1

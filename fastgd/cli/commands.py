@@ -52,7 +52,8 @@ def _choose_columns(table: Table, frame: Any, flags: Any) -> tuple[list[str], st
             note(f"left out column {name!r}, which numbers or labels the rows; name it in --features to use it")
     if not features:
         raise ValueError(
-            f"{table.path} has no column besides the target {target!r}; if it should have, name the separator with --sep"
+            f"{table.path} has no column besides the target {target!r}; "
+            "if it should have, name the separator with --sep"
         )
     return features, target, weight
 

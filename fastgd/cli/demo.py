@@ -57,22 +57,25 @@ def _bakery() -> dict[str, Picture]:
     X, y = table[["area", "distance"]], table["turnover"]
     print("\nThe bakery: monthly turnover from floor area and the distance to the station.\n")
     print(f"  {'':34}{'area':>9}{'distance':>10}{'intercept':>11}{'objective':>11}{'epochs':>8}")
-    for name, options in {
+    methods: dict[str, dict[str, Any]] = {
         "plain descent, rate 1e-5": {"learning_rate": 1e-5, "max_iter": 10_000, "tol": None},
         "descent, learning_rate='auto'": {"solver": "gd"},
         "Newton's method": {"solver": "newton"},
         "least squares": {},
-    }.items():
+    }
+    for name, options in methods.items():
         best, seconds = _timed_fit(X, y, **options)
         figures = f"{best.coef[0]:9.4f}{best.coef[1]:10.4f}{best.intercept:11.4f}{best.objective:11.3f}{best.n_iter:8,}"
         print(f"  {name:34}{figures}  {seconds}")
     design = np.column_stack([X, np.ones(len(X))])
     least, _, most = np.linalg.eigvalsh(design.T @ design / len(X))
-    print(
-        f"\n  10,000 plain epochs fall short because the Hessian's condition number is {most / least:.0e}. Any rate above\n"
-        f"  {2 / most:.3e} diverges in the steepest direction, and at 1e-5 the flattest needs {1e5 / least:,.0f} epochs to shrink\n"
-        f"  by a factor of e. Newton's method and learning_rate='auto' allow for the columns' scales.\n\n  {str(best).splitlines()[0]}"
-    )
+    print(f"""
+  10,000 plain epochs fall short because the Hessian's condition number is {most / least:.0e}.
+  Any rate above {2 / most:.3e} diverges in the steepest direction, and at 1e-5 the flattest
+  needs {1e5 / least:,.0f} epochs to shrink by a factor of e. Newton's method and
+  learning_rate='auto' allow for the columns' scales.
+
+  {str(best).splitlines()[0]}""")
 
     def paths(plot: Any) -> Any:
         scaled = (X - X.mean()) / X.std()

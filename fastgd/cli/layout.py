@@ -104,7 +104,8 @@ def _first_data_row(rows: list[Row], numeric: list[bool], wanted: list[str]) -> 
                 return at  # a bad cell in the first row under a header
             if not all(re.fullmatch(r"\d{4}", number) for number in numbers) and len(numbers) >= len(words):
                 raise ValueError(
-                    f"line {line + 1} could be a header or data, having {words[0]!r} beside numbers; pass --header or --no-header"
+                    f"line {line + 1} could be a header or data, having {words[0]!r} beside numbers; "
+                    "pass --header or --no-header"
                 )
     return len(rows)
 
@@ -145,7 +146,8 @@ def find_layout(path: str, flags: Any, wanted: list[str]) -> Layout:
         raise ValueError(f"{path} has no rows of data")
     if has_header and first > 1 and width > 2 and len(rows[first - 2][1]) == width and all(rows[first - 2][1]):
         raise ValueError(
-            f"lines {rows[first - 2][0] + 1} and {rows[first - 1][0] + 1} both look like a header; delete one, or pass --skip-rows"
+            f"lines {rows[first - 2][0] + 1} and {rows[first - 1][0] + 1} both look like a header; "
+            "delete one, or pass --skip-rows"
         )
     names = _names(rows[first - 1], rows[first:], width) if has_header else [f"col{j + 1}" for j in range(width)]
     if len(rows[first][1]) > len(names) and any(rows[first][1][len(names) :]):
@@ -179,6 +181,7 @@ def _names(header: Row, data: list[Row], width: int) -> list[str]:
             return ["", *names]
     if len(names) < width or any(names[width:]):
         raise ValueError(
-            f"the header in line {header[0] + 1} has {len(names)} names, but the rows have {width} cells; check the separator (--sep) and the decimal mark (--decimal)"
+            f"the header in line {header[0] + 1} has {len(names)} names, but the rows have {width} cells; "
+            "check the separator (--sep) and the decimal mark (--decimal)"
         )
     return names

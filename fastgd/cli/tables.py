@@ -180,7 +180,8 @@ def refuse_misread_numbers(frame: Any, name: str) -> None:
             and cells.str.contains(r"^[-+\d]").mean() > 0.5
         ):
             raise ValueError(
-                f"column {name!r} has {marked.iloc[0]!r} in row {marked.index[0]}; pass --decimal , if that is a decimal comma, or --thousands with the mark that groups digits"
+                f"column {name!r} has {marked.iloc[0]!r} in row {marked.index[0]}; "
+                "pass --decimal , if that is a decimal comma, or --thousands with the mark that groups digits"
             )
 
 

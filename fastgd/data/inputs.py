@@ -8,9 +8,10 @@ from ..errors import MOST_CLASSES, MOST_ROWS
 from ..kernels.losses import FAMILIES
 from ..kernels.vectors import Array
 from ..options import Options
-from .matrices import DenseMatrix, Matrix, SparseMatrix, as_floats, frozen, is_sparse
+from .matrices import DenseMatrix, Matrix, as_floats, frozen, is_sparse
 from .rows import NO_WEIGHTS, Description, Rows, missing_error
 from .schema import Schema, as_pandas, column_names, drop_unused_levels, infer_schema, is_pandas, plain_values
+from .sparse import SparseMatrix
 
 
 def real_array(values: Any, name: str, remedy: str = "") -> Array:
@@ -71,7 +72,8 @@ def aligned(values: Any, index: Any, name: str) -> Any:
     order = values.index.get_indexer(index) if values.index.is_unique and index.is_unique else np.array([-1])
     if (order < 0).any():
         raise ValueError(
-            f"the index labels of {name} do not match X's one to one; align them, or pass {name}.to_numpy() to match by position"
+            f"the index labels of {name} do not match X's one to one; "
+            f"align them, or pass {name}.to_numpy() to match by position"
         )
     return values.iloc[order]
 
@@ -102,7 +104,8 @@ def _read_targets(y: Any, n: int, options: Options) -> Array:
     if lowest > -np.inf and (below := (values < lowest) & (values > -np.inf)).any():
         at = tuple(np.argwhere(below)[0])
         raise ValueError(
-            f"loss={options.loss!r} cannot take a negative y, but y is {values[at]} in row {at[0]}; use loss='squared_error'"
+            f"loss={options.loss!r} cannot take a negative y, but y is {values[at]} in row {at[0]}; "
+            "use loss='squared_error'"
         )
     return values
 
@@ -110,7 +113,7 @@ def _read_targets(y: Any, n: int, options: Options) -> Array:
 def read_labels(y: Any) -> tuple[Array, Array]:
     """The sorted classes, and each row's class number as a float, NaN where it is missing."""
     is_text = is_pandas(y) and y.ndim == 1 and y.dtype.kind == "O"
-    labels = y if is_text else np.where(y.mask, None, y.data) if np.ma.is_masked(y) else np.asarray(y)
+    labels: Any = y if is_text else np.where(y.mask, None, y.data) if np.ma.is_masked(y) else np.asarray(y)
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
         labels = np.asarray(y, object)  # or a NaN among text would become the class "nan"
     if labels.ndim != 1 and labels.shape[1:] != (1,):
@@ -154,7 +157,7 @@ def prepare(
 
     A part of larger data may be empty, and keeps its unused levels; those after the first are given its `schema`.
     """
-    frame = None if type(X) is np.ndarray else as_pandas(X)
+    frame: Any = None if type(X) is np.ndarray else as_pandas(X)
     index = X.index if frame is not None and is_pandas(X) else None
     columns, matrix = None, None
     if frame is None:

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import MOST_COLUMNS
 from ..kernels import passes
-from ..kernels.layouts import COLUMN_TYPES, ColumnMajor, CompressedRows, Layout, RowMajor
+from ..kernels.layouts import COLUMN_TYPES, ColumnMajor, Layout, RowMajor
 from ..kernels.long_rows import LongRows
 from ..kernels.vectors import Array, aligned_zeros, padded
 from ..threads import Spans, over_rows
@@ -16,7 +15,7 @@ from ..threads import Spans, over_rows
 SMALL = 1 << 15  # elements that are quicker to copy than to compile for
 _LONG_ROW = 64
 _SLAB = 1 << 20  # elements made dense at a time
-_FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
+FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def frozen(array: Array) -> Array:
@@ -28,7 +27,7 @@ def frozen(array: Array) -> Array:
 
 def as_floats(array: Array) -> Array:
     """Contiguous, aligned, native float64."""
-    array = np.ascontiguousarray(array, _FLOAT64)
+    array = np.ascontiguousarray(array, FLOAT64)
     return array if array.flags.aligned else array.copy()
 
 
@@ -123,7 +122,7 @@ class DenseMatrix(Matrix):
     def __init__(self, array: Array) -> None:
         self.n, self.p = array.shape
         size, (down, across) = array.itemsize, array.strides
-        readable = array.size > SMALL and array.dtype in (_FLOAT64, _FLOAT32) and array.flags.aligned
+        readable = array.size > SMALL and array.dtype in (FLOAT64, _FLOAT32) and array.flags.aligned
         if readable and array.flags.c_contiguous:
             self.layout = RowMajor(frozen(array.ravel()), self.p, self.p)
         elif readable and across == size and down > 0 and down % size == 0:
@@ -136,7 +135,7 @@ class DenseMatrix(Matrix):
             self.layout = ColumnMajor(table, self.p)
         else:
             exact_in_float32 = array.size > SMALL and (size <= 2 or array.dtype.char == "f")
-            array = np.require(array, np.float32, "CA") if exact_in_float32 else as_floats(array)
+            array = np.require(array, np.float32, ["C", "A"]) if exact_in_float32 else as_floats(array)
             self.layout = RowMajor(frozen(array.ravel()), self.p, self.p)
         self._array = array
 
@@ -158,7 +157,7 @@ class DenseMatrix(Matrix):
 class _LongRowMatrix(Matrix):
     def __init__(self, X: DenseMatrix, shift: Array) -> None:
         self.n, self.p = X.n, X.p
-        self.layout = LongRows(*X.layout, aligned_zeros(1, padded(X.p))[0])
+        self.layout = LongRows(X.layout.values, X.layout.stride, X.p, aligned_zeros(1, padded(X.p))[0])
         self.layout.shift[: X.p] = shift[: X.p]
 
     def block(self, n_targets: int = 0, order: int = passes.GRADIENT) -> Array:
@@ -186,105 +185,10 @@ class ColumnMatrix(Matrix):
         return from_columns([self._columns[j] for j in np.arange(self.p)[columns]])
 
     def dense(self) -> Array:
-        return np.array(self._columns, _FLOAT64).T
+        return np.array(self._columns, FLOAT64).T
 
 
 def from_columns(columns: Sequence[Array]) -> Matrix:
     return (
-        ColumnMatrix(columns) if len(columns) * len(columns[0]) > SMALL else DenseMatrix(np.array(columns, _FLOAT64).T)
+        ColumnMatrix(columns) if len(columns) * len(columns[0]) > SMALL else DenseMatrix(np.array(columns, FLOAT64).T)
     )
-
-
-class SparseMatrix(Matrix):
-    sparse = True
-
-    def __init__(self, X: Any, n_jobs: int | None = None) -> None:
-        from scipy import sparse
-
-        self.n, self.p = X.shape
-        if self.p > MOST_COLUMNS:
-            raise ValueError(f"X has {self.p:,} columns; the limit is {MOST_COLUMNS:,}")
-        # SciPy's own conversions trust the indices, so they are checked first.
-        if X.format in ("csr", "csc"):
-            in_order = _check_compressed(X, n_jobs)
-        elif (
-            X.format == "coo"
-            and X.nnz
-            and not all(0 <= at.min() <= at.max() < size for at, size in zip(X.coords, X.shape))
-        ):
-            raise ValueError("sparse X has an index out of range")
-        elif X.format == "bsr":
-            X.copy().check_format(full_check=True)
-        if X.format != "csr" or not in_order:
-            X = X.astype(_FLOAT64, copy=False).tocsr(copy=True) if X.dtype == _FLOAT64 else _widened(X).tocsr()
-            X.has_canonical_format = X.has_sorted_indices = False
-            X.sum_duplicates()
-        columns = np.ascontiguousarray(X.indices, np.int32)
-        starts = np.ascontiguousarray(X.indptr, np.int64)
-        self.layout = CompressedRows(frozen(as_floats(X.data)), frozen(columns.view(np.uint32)), frozen(starts), self.p)
-        self._source, self._build = X, sparse.csr_array
-        self._shifted: tuple[Array, Matrix] | None = None
-
-    @property
-    def entries(self) -> int:
-        return int(self.layout.starts[-1])
-
-    @property
-    def _csr(self) -> Any:
-        return self._build((self.layout.values, self._source.indices, self._source.indptr), shape=(self.n, self.p))
-
-    def take(self, rows: Any) -> Matrix:
-        return SparseMatrix(self._csr[rows])
-
-    def select(self, columns: Any) -> Matrix:
-        return SparseMatrix(self._csr[:, columns])
-
-    def dense(self) -> Array:
-        return self._csr.toarray()
-
-    def shifted(self, shift: Array) -> Matrix:
-        """Only columns far from zero are ever shifted, and those are all but full already."""
-        if self._shifted is None or self._shifted[0] is not shift:
-            moved = self
-            if shift[: self.p].any():
-                moved = SparseMatrix(self._csr - self._build(np.ones((self.n, 1))) @ self._build(shift[None, : self.p]))
-            self._shifted = shift, None if moved is self else moved
-        return self._shifted[1] or self
-
-    def incomplete_rows(self) -> Array:
-        mask, faults = np.zeros(self.n, bool), np.flatnonzero(~np.isfinite(self.layout.values[: self.entries]))
-        mask[np.searchsorted(self.layout.starts, faults, side="right") - 1] = True
-        return mask
-
-
-def stack(top: Matrix, bottom: Matrix) -> Matrix:
-    if not isinstance(top, SparseMatrix) or not isinstance(bottom, SparseMatrix):
-        return DenseMatrix(np.ascontiguousarray(np.vstack([top.dense(), bottom.dense()])))
-    return SparseMatrix(sys.modules["scipy.sparse"].vstack([top._csr, bottom._csr]))
-
-
-def _widened(X: Any) -> Any:
-    """A float64 copy whose duplicate entries have not been added up in a narrower type."""
-    X = X.tocoo()
-    return type(X)((X.data.astype(_FLOAT64), X.coords), shape=X.shape)
-
-
-def _check_compressed(X: Any, n_jobs: int | None) -> bool:
-    """Refuse indices that point outside the matrix, and return whether they rise within each line."""
-    lines, length = X.shape if X.format == "csr" else X.shape[::-1]
-    starts = frozen(np.ascontiguousarray(X.indptr, np.int64))
-    indices = frozen(np.require(X.indices, np.int32 if X.indices.dtype == np.int32 else np.int64, "CA"))
-    stored = min(len(indices), len(X.data))
-    if len(starts) != lines + 1 or starts[0] != 0 or starts[-1] > stored or (starts[1:] < starts[:-1]).any():
-        raise ValueError("sparse X has an invalid index pointer (indptr)")
-
-    def task(spans: Spans) -> Array:
-        faults = np.zeros(2, np.int64)
-        for first, last in spans:
-            passes.count_faults(indices, starts, length, first, last, faults)
-        return faults
-
-    outside, unordered = over_rows(task, lines, stored * 2e-10 if lines else 0.0, n_jobs)
-    if outside:
-        raise ValueError(f"sparse X has an index out of range for its shape {X.shape}")
-    return not unordered

@@ -98,7 +98,8 @@ class Partitions:
 
         if options.solver == "sgd":
             raise ValueError(
-                "solver='sgd' takes rows one after another and cannot be distributed; 'auto', 'lstsq', 'newton', 'lbfgs' and 'gd' can"
+                "solver='sgd' takes rows one after another and cannot be distributed; "
+                "'auto', 'lstsq', 'newton', 'lbfgs' and 'gd' can"
             )
         self._options = Options(
             loss=options.loss, fit_intercept=options.fit_intercept, missing=options.missing, n_jobs=1
@@ -117,12 +118,12 @@ class Partitions:
         parts = [X, _split_like(y, X, "y")] + ([] if weights is None else [_split_like(weights, X, "sample_weight")])
         # The persisted collections must stay referenced, or the cluster lets go of them.
         self._kept = parts if options.loss == "squared_error" else dask.persist(*parts)
-        self._chunks = list(
-            zip(*(_delayed_parts(part) for part in self._kept))
-        )
+        self._chunks = list(zip(*(_delayed_parts(part) for part in self._kept)))
         no_rows = [part._meta if _is_frame(part) else np.empty((0, *part.shape[1:])) for part in parts[:2]]
         no_rows[1] = no_rows[1].astype(float) if _is_frame(parts[1]) else no_rows[1]
-        about = prepare(*no_rows, None, replace(self._options, loss="squared_error"), is_part=True)[0].about
+        about = prepare(no_rows[0], no_rows[1], None, replace(self._options, loss="squared_error"), is_part=True)[
+            0
+        ].about
         self.about = replace(about, flat_target=True) if options.loss == "log_loss" else about
 
     def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:

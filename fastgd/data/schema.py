@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..kernels.vectors import Array
-from .matrices import SMALL, DenseMatrix, Matrix, SparseMatrix, from_columns
+from .matrices import SMALL, DenseMatrix, Matrix, from_columns
+from .sparse import SparseMatrix
 
 _MOST_DENSE_LEVELS = 200
 _NUMBER = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[-+]?(\d[\d,.'\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£)]?\s*")
 _DATE = re.compile(
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\2\d\d(\d\d)?|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4}|[A-Z][a-z]{2,8} \d\d?, \d{4})([T\s].*)?"
+    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\2\d\d(\d\d)?"
+    r"|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4}|[A-Z][a-z]{2,8} \d\d?, \d{4})([T\s].*)?"
 )
 _NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
 

@@ -11,21 +11,24 @@ from .inputs import prepare
 from .rows import Description, Rows
 
 
+def _is_empty(values: Any) -> bool:
+    return not values if isinstance(values, list) else getattr(values, "shape", ())[:1] == (0,)
+
+
 def prepare_part(chunk: Any, options: Options, about: Description | None, name: str) -> Rows | None:
     """One chunk or partition, checked against the first and numbered by the classes of all; None if it is empty."""
     if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
         raise TypeError(f"{name} must be (X, y) or (X, y, sample_weight), not {type(chunk).__name__}")
     X, y, weights = (*chunk, None)[:3]
-    if all(
-        getattr(part, "shape", None) and not part.shape[0] or isinstance(part, list) and not part for part in (X, y)
-    ):
+    if all(_is_empty(part) for part in (X, y)):
         return None
     with naming(name):
-        rows = prepare(X, y, weights, options, about and about.schema, is_part=True)[0]
+        rows = prepare(X, y, weights, options, about.schema if about else None, is_part=True)[0]
         if about is not None:
             if (rows.X.p, len(rows.Y)) != (about.p, about.n_targets):
                 raise ValueError(
-                    f"it has {rows.X.p} columns and {len(rows.Y)} targets, but the first has {about.p} and {about.n_targets}"
+                    f"it has {rows.X.p} columns and {len(rows.Y)} targets, but the first has {about.p} and "
+                    f"{about.n_targets}"
                 )
             if about.schema and about.schema.levels and rows.about.schema is None:
                 raise ValueError("X must be a DataFrame, as in the first")
@@ -54,7 +57,8 @@ class Stream:
         self.repeatable = callable(chunks) or not isinstance(chunks, Iterator)
         if not self.repeatable and options.loss != "squared_error":
             raise ValueError(
-                f"loss={options.loss!r} needs several passes, and an iterator gives one; pass a list, or a function that returns the chunks afresh"
+                f"loss={options.loss!r} needs several passes, and an iterator gives one; "
+                "pass a list, or a function that returns the chunks afresh"
             )
         self._n_rows: int | None = None
         self._passes = 0
@@ -90,7 +94,8 @@ class Stream:
                 bar.close()
         if self._n_rows not in (None, n_rows):
             raise ValueError(
-                f"the stream gave {self._n_rows:,} rows in its first pass and {n_rows:,} in pass {self._passes}; it must start afresh each time"
+                f"the stream gave {self._n_rows:,} rows in its first pass and {n_rows:,} in pass {self._passes}; "
+                "it must start afresh each time"
             )
         self._n_rows = n_rows
         return total

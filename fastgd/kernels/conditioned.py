@@ -2,14 +2,12 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ..jit import inlined, kernel
 from .lasso import soft_threshold
 from .layouts import Layout, entry, span, zero_entry
 from .losses import Loss, curvature, differentiate, n_scores, steepness
 from .sgd import Draws, take_row
-from .vectors import Array, element, lane_sum, load_like, multiply_add, store
+from .vectors import Array, as_index, element, lane_sum, load_like, multiply_add, store
 
 
 class Frame(NamedTuple):
@@ -95,7 +93,7 @@ def damped_steps(
                 work[a, r] *= damping
         for r in range(size):
             for a in range(k):
-                _move(X, np.intp(element(draws.order, start + r)), frame, here, drift, a, step, work[a, r])
+                _move(X, as_index(element(draws.order, start + r)), frame, here, drift, a, step, work[a, r])
     return total
 
 
@@ -129,5 +127,5 @@ def allot(shares: Array, rows: Array, phase: float, pool: Array) -> None:
 def add_presence(X: Layout, rows: Array, shares: Array, first: int, last: int, out: Array) -> None:
     """Add each sparse row's share to the columns in which it has an entry."""
     for at in range(first, last):
-        for position in span(X, np.intp(rows[at])):
-            out[entry(X, np.intp(rows[at]), position)[0]] += shares[at]
+        for position in span(X, as_index(rows[at])):
+            out[entry(X, as_index(rows[at]), position)[0]] += shares[at]

@@ -2,15 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..jit import inlined, kernel, polymorphic
 from .elementary import exp, log
 from .lasso import soft_threshold
 from .layouts import Layout
 from .losses import Loss
 from .passes import GRADIENT, loss_sums
-from .vectors import LANES, Array, element, lane_sum, load, magnitude, multiply_add, splat, store
+from .vectors import LANES, Array, as_index, element, lane_sum, load, magnitude, multiply_add, splat, store
 
 
 class Rule(NamedTuple):
@@ -139,8 +137,8 @@ class Batch(NamedTuple):
         for j in range(gradient.size):
             store(gradient, j, 0.0)
         total = loss_sums(
-            self.X, self.y, self.s, self.loss, self.origin, theta, np.intp(0), len(self.y),
-            np.intp(GRADIENT), self.block, self.block, self.work, gradient, self.unused,
+            self.X, self.y, self.s, self.loss, self.origin, theta, as_index(0), len(self.y),
+            as_index(GRADIENT), self.block, self.block, self.work, gradient, self.unused,
         )  # fmt: skip
         for j in range(gradient.size):
             store(gradient, j, element(gradient, j) / self.total_weight)

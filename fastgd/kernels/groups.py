@@ -7,13 +7,11 @@ its rank, and a bound on its relative error, which is infinite until it is solve
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from ..jit import helper, kernel
 from . import normal_equations, pivoting
 from .layouts import RowMajor
 from .passes import leading_mean, product_sums
-from .vectors import Array, store
+from .vectors import Array, as_index, store
 
 
 class Fits(NamedTuple):
@@ -105,7 +103,7 @@ def fit_by_qr(
                 A[j, count + j] = math.sqrt(l2)
         pivoting.scale_columns(A, work.mean, work.basis, work.scale)
         rank = pivoting.reflect_columns(
-            A, np.intp(0), p if p < A.shape[1] else A.shape[1], work.basis, work.scale, work.x
+            A, as_index(0), p if p < A.shape[1] else A.shape[1], work.basis, work.scale, work.x
         )
         pivoting.express_in_basis(A, rank, work.scale, rank, len(A))
         pivoting.basic_solution(A, rank, work.basis, work.mean, fits.theta[g], fits.squares[g])

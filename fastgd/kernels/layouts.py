@@ -15,6 +15,7 @@ from .vectors import (
     LANES,
     Array,
     Lanes,
+    as_index,
     element,
     lane_sum,
     load_first,
@@ -133,7 +134,7 @@ class RowMajor(NamedTuple):
 
     def upcoming(self, start: int, count: int, j: int) -> int:
         piece = j if j < self.p else self.p - 1
-        return np.intp(self.values.ctypes.data) + (start * self.stride + piece * count) * self.values.itemsize
+        return as_index(self.values.ctypes.data) + (start * self.stride + piece * count) * self.values.itemsize
 
 
 class ColumnMajor(NamedTuple):
@@ -176,7 +177,7 @@ class CompressedRows(NamedTuple):
         return range(element(self.starts, i), element(self.starts, i + 1))
 
     def entry(self, i: int, position: int) -> tuple[int, Lanes]:
-        return np.intp(element(self.columns, position)), element(self.values, position)
+        return as_index(element(self.columns, position)), element(self.values, position)
 
     def zero_entry(self) -> Lanes:
         return 0.0
@@ -250,4 +251,4 @@ class CompressedRows(NamedTuple):
 
 @inlined
 def _add_entry(X: CompressedRows, position: int, w: Array, offset: int, total: float) -> float:
-    return multiply_add(element(X.values, position), element(w, offset + np.intp(element(X.columns, position))), total)
+    return multiply_add(element(X.values, position), element(w, offset + as_index(element(X.columns, position))), total)

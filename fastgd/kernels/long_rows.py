@@ -29,7 +29,12 @@ class LongRows(NamedTuple):
             for j in range(0, self.p, LANES):
                 x0, x1, x2, x3 = _four_rows(self, start, rows, i, j, 0)
                 w = load_first(theta, a * theta.shape[1] + j, self.p - j)
-                z0, z1, z2, z3 = multiply_add(x0, w, z0), multiply_add(x1, w, z1), multiply_add(x2, w, z2), multiply_add(x3, w, z3)
+                z0, z1, z2, z3 = (
+                    multiply_add(x0, w, z0),
+                    multiply_add(x1, w, z1),
+                    multiply_add(x2, w, z2),
+                    multiply_add(x3, w, z3),
+                )
             b = theta[a, self.p]
             work[a, i], work[a, i + 1] = lane_sum(z0) + b, lane_sum(z1) + b
             work[a, i + 2], work[a, i + 3] = lane_sum(z2) + b, lane_sum(z3) + b
@@ -45,7 +50,9 @@ class LongRows(NamedTuple):
                 store(gradient, line + j, load(gradient, line + j) + part)
         gradient[a, self.p] += total
 
-    def add_products(self, start: int, rows: int, block: Array, m: int, h: Array, weigh: bool, scaled: Array, G: Array) -> None:
+    def add_products(
+        self, start: int, rows: int, block: Array, m: int, h: Array, weigh: bool, scaled: Array, G: Array
+    ) -> None:
         pass
 
     def add_squares(self, start: int, rows: int, block: Array, m: int, h: Array, out: Array) -> None:
@@ -64,7 +71,7 @@ class LongRows(NamedTuple):
 
 @inlined
 def _four_rows(X: LongRows, start: int, rows: int, i: int, j: int, fetch: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """Shifted values from column j of rows i to i + 3, the last row repeating; it prefetches two of the next block's."""
+    """Shifted values from column j of rows i to i + 3, the last repeating. It prefetches two later rows."""
     prefetch(X.values, (start + rows + i + fetch) * X.stride + 2 * j)
     prefetch(X.values, (start + rows + i + fetch) * X.stride + 2 * j + LANES)
     at, count, shift = (start + i) * X.stride + j, X.p - j, load(X.shift, j)

@@ -114,6 +114,27 @@ def scale_gram(G: Array, shift: Array, intercept: bool, l2: float, L: Array, bas
 
 
 @kernel
+def mirror(triangles: Array, out: Array) -> None:
+    """Fill each square of `out` from the upper triangle of one that may be larger."""
+    for a in range(len(out)):
+        for i in range(out.shape[1]):
+            for j in range(i, out.shape[1]):
+                out[a, i, j] = out[a, j, i] = triangles[a, i, j]
+
+
+@kernel
+def scale_lower(matrix: Array, scale: Array, damping: float, L: Array) -> bool:
+    """Ready L for `cholesky` from a symmetric matrix, and return whether that was finite."""
+    size, check = len(L), 0.0
+    for i in range(size):
+        for j in range(size):
+            store(L, i * size + j, element(matrix, i * size + j) * scale[i] * element(scale, j) if j <= i else 0.0)
+        L[i, i] += damping
+        check += dot(L, i * size, L, i * size, i + 1)
+    return check < math.inf
+
+
+@kernel
 def cholesky(L: Array, rank: int) -> bool:
     """Factor in place; False if the matrix is singular to working precision. The upper triangle must be zeros.
 
@@ -138,7 +159,7 @@ def cholesky(L: Array, rank: int) -> bool:
     return True
 
 
-@helper
+@kernel
 def substitute(L: Array, rank: int, x: Array) -> float:
     """Solve L·Lᵀ·x = b in place, and return bᵀx."""
     p = L.shape[1]

@@ -59,7 +59,9 @@ def block_length(block: Array, start: int, last: int) -> int:
 
 
 @inlined
-def load_rows(X: Layout, s: Array, start: int, rows: int, shift: Array, block: Array, n_targets: int, h: Array, halves: int) -> None:
+def load_rows(
+    X: Layout, s: Array, start: int, rows: int, shift: Array, block: Array, n_targets: int, h: Array, halves: int
+) -> None:
     """Fill a block but for its targets, and h with the weights, which are zero past the last row."""
     load_block(X, start, rows, shift, block, halves)
     for i in range(0, rows, LANES):
@@ -73,7 +75,8 @@ def load_rows(X: Layout, s: Array, start: int, rows: int, shift: Array, block: A
 
 @inlined
 def _load_with_targets(
-    X: Layout, Y: Array, s: Array, start: int, rows: int, shift: Array, block: Array, h: Array, halves: int) -> None:
+    X: Layout, Y: Array, s: Array, start: int, rows: int, shift: Array, block: Array, h: Array, halves: int
+) -> None:
     load_rows(X, s, start, rows, shift, block, len(Y), h, halves)
     for a in range(len(Y)):
         for i in range(0, rows, LANES):
@@ -194,7 +197,7 @@ def count_faults(columns: Array, starts: Array, p: int, first: int, last: int, o
     """Add the CSR column numbers that are out of range to out[0], and those out of order to out[1]."""
     outside = unordered = 0
     for position in range(starts[first], starts[last]):
-        outside += np.uint64(element(columns, position)) >= np.uint64(p)
+        outside += (element(columns, position) < 0) | (element(columns, position) >= p)
     for position in range(starts[first] + 1, starts[last]):
         unordered += element(columns, position) <= element(columns, position - 1)
     for i in range(first + 1, last):  # a drop from one row to the next is in order

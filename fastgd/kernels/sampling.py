@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..jit import inlined, kernel
-from .vectors import Array, element, store
+from .vectors import Array, as_index, element, store
 
 SHUFFLE, REPLACEMENT, GIVEN = 0, 1, 2
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -21,7 +21,7 @@ def _mix(bits: np.uint64) -> np.uint64:
 def _below(bits: np.uint64, bound: int) -> int:
     """bits·bound / 2⁶⁴, for a bound under 2³²."""
     half, limit = np.uint64(32), np.uint64(bound)
-    return np.intp(((bits >> half) * limit + (((bits & np.uint64(0xFFFFFFFF)) * limit) >> half)) >> half)
+    return as_index(((bits >> half) * limit + (((bits & np.uint64(0xFFFFFFFF)) * limit) >> half)) >> half)
 
 
 @kernel

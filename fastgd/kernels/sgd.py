@@ -5,8 +5,6 @@ One epoch loop drives three steppers, which give the same iterates at different 
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..jit import inlined, kernel, polymorphic
 from .gd import Iterate, Rule, penalty, rate_at, update
 from .lasso import soft_threshold
@@ -14,7 +12,7 @@ from .layouts import Layout, add_row, entry, prefetch_row, row_dot, span
 from .losses import Loss, differentiate, n_scores, terms
 from .sampling import draw_order
 from .tiles import lane_sums
-from .vectors import LANES, Array, element, load, multiply_add, prefetch, splat, store
+from .vectors import LANES, Array, as_index, element, load, multiply_add, prefetch, splat, store
 
 
 class Draws(NamedTuple):
@@ -31,12 +29,12 @@ class Draws(NamedTuple):
 
 @inlined
 def _row_at(draws: Draws, position: int) -> int:
-    return np.intp(element(draws.order, position if position < len(draws.order) else 0))
+    return as_index(element(draws.order, position if position < len(draws.order) else 0))
 
 
 @inlined
 def _row_and_later(draws: Draws, position: int) -> tuple[int, float, int]:
-    i, soon = np.intp(element(draws.order, position)), _row_at(draws, position + draws.ahead)
+    i, soon = as_index(element(draws.order, position)), _row_at(draws, position + draws.ahead)
     prefetch(draws.y, soon)
     if not len(draws.s):
         return i, 1.0, soon
@@ -208,7 +206,7 @@ class Lazy(NamedTuple):
             else:
                 self.running[0] *= 1.0 - rate * rule.l2
             for r in range(size):
-                i = np.intp(element(draws.order, start + r))
+                i = as_index(element(draws.order, start + r))
                 for a in range(k):
                     move = (-rate / size) * self.work[a, r]
                     add_row(X, i, move / self.running[0], w, a * width)

@@ -57,7 +57,9 @@ def lane_sums(typing: Any, vectors: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         totals = _emit_lane_sums(builder, cgutils.unpack_tuple(builder, values[0]))
-        return context.make_tuple(builder, result, [builder.extract_element(totals, I64(k)) for k in range(len(vectors))])
+        return context.make_tuple(
+            builder, result, [builder.extract_element(totals, I64(k)) for k in range(len(vectors))]
+        )
 
     return result(vectors), lower
 
@@ -75,7 +77,9 @@ def _product_tile(height: int, width: int, upper: bool = False) -> Any:
             a, top, b, left, count, sums_out, row, addresses = values
             tops, lefts = _lines(context, builder, A, a, top, height), _lines(context, builder, B, b, left, width)
             sums = [[cgutils.alloca_once_value(builder, ir.Constant(VECTOR, None)) for _ in lefts] for _ in tops]
-            streams = [builder.inttoptr(at, tops[0].type) for at in cgutils.unpack_tuple(builder, addresses, len(ahead))]
+            streams = [
+                builder.inttoptr(at, tops[0].type) for at in cgutils.unpack_tuple(builder, addresses, len(ahead))
+            ]
             outputs = _lines(context, builder, out, sums_out, row, height, left)
             for address in outputs if height > 1 else ():
                 emit_prefetch(builder, address)

@@ -21,6 +21,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Lanes: TypeAlias = Any  # in a kernel, a vector or a float
 
+as_index: Any = np.intp  # in a kernel, int() would keep an unsigned type
+
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 LANES = 8 if "+avx512f" in _FEATURES else 4 if "+avx" in _FEATURES else 2
 REGISTERS = 32 if LANES == 8 or platform.machine().lower() in ("aarch64", "arm64") else 16
@@ -50,7 +52,7 @@ def padded(count: int, multiple: int = LANES) -> int:
 
 def aligned_zeros(rows: int, columns: int) -> Array:
     """Zeros that start on a cache line. A vector across two lines costs two loads, and stalls after a store."""
-    spare = np.zeros(rows * columns + LINE_BYTES // 8)
+    spare: Any = np.zeros(rows * columns + LINE_BYTES // 8)
     skip = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % LINE_BYTES  # quicker than spare.ctypes
     return np.ndarray((rows, columns), float, spare, skip)
 
@@ -301,7 +303,9 @@ def prefetch_run(typing: Any, array: Any, offset: Any, count: Any) -> Any:
         following = builder.add(line, I64(LINE_BYTES))
         line.add_incoming(first, entry)
         line.add_incoming(following, body)
-        hints = builder.module.add_metadata([builder.module.add_metadata(["llvm.loop.unroll.disable"]), line.name + builder.function.name])
+        hints = builder.module.add_metadata(
+            [builder.module.add_metadata(["llvm.loop.unroll.disable"]), line.name + builder.function.name]
+        )
         hints.operands = (hints, hints.operands[0])  # a loop's node begins with itself
         builder.cbranch(builder.icmp_unsigned("<", following, last), body, after).set_metadata("llvm.loop", hints)
         builder.position_at_end(after)

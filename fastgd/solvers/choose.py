@@ -11,8 +11,9 @@ from ..data.rows import Rows, Source
 from ..errors import fits_in_memory, require_memory
 from ..kernels.passes import HESSIAN
 from ..kernels.vectors import Array
+from ..linear import LinearObjective, QuadraticObjective
+from ..loss_sums import LARGEST_HESSIAN, second_order_cost
 from ..moments import Moments, survey
-from ..objective import LARGEST_HESSIAN, LinearObjective, QuadraticObjective, second_order_cost
 from ..options import Options
 from ..wide import RotatedObjective, Rotation
 from .base import Saved, SideBySide, Solver
@@ -64,7 +65,7 @@ def wants_full_moments(source: Source, options: Options) -> bool:
 
 
 def _is_wide(rows: Rows) -> bool:
-    return rows.X.p > max(rows.X.n, _FEW_COLUMNS) and not rows.X.sparse
+    return rows.X.p >= max(rows.X.n, _FEW_COLUMNS + 1) and not rows.X.sparse
 
 
 def _direct_floats(rows: Rows) -> float:
@@ -110,7 +111,7 @@ def _has_hessian(objective: LinearObjective) -> bool:
 def _automatic_method(objective: LinearObjective) -> str:
     """Newton where a Hessian costs little more than a gradient, or where every pass is dear."""
     cost = objective.cost(HESSIAN)
-    if isinstance(objective, QuadraticObjective) or cost <= (20 if objective.l1 else 1.5):
+    if isinstance(objective, QuadraticObjective) or cost <= (6 if objective.l1 else 1.5):
         return "newton"
     return "newton" if cost < math.inf and not isinstance(objective.source, Rows) else "lbfgs"
 
@@ -128,7 +129,7 @@ def _second_order(
     tol = _TOLERANCES[method] if isinstance(tol, str) else tol
     if method == "newton":
         return Newton(objective, Judge(objective, tol), start, saved)
-    if is_auto and objective.l1 and isinstance(objective.source, Rows) and objective.p > 4 * _FEW_COLUMNS:
+    if is_auto and objective.l1 and isinstance(objective.source, Rows) and objective.p > _FEW_COLUMNS:
 
         def solve(rows: Rows, parameters: Array, tol: float) -> Solver:
             moments = survey(rows, wants_full_moments(rows, replace(objective.options, solver="auto")))
@@ -150,7 +151,7 @@ def _judge(objective: LinearObjective, tol: float | None) -> Judge:
         source, moments, options = objective.source, objective.moments, replace(objective.options, tol="auto")
         if moments.full and _solves_directly(source, moments, options):
             return _finish(Direct("lstsq", source, moments, options, None, {}))
-        method = "newton" if _has_hessian(objective) else "auto"
+        method, theta = "newton" if _has_hessian(objective) else "auto", objective.balanced(theta)
         return _finish(
             _second_order(objective, method, min(max(1e-3 * (tol or 0.0), 1e-7), 1e-5), theta, {}, confirm=False)
         )
@@ -176,7 +177,7 @@ def _one_target(objective: LinearObjective, options: Options, start: Array | Non
     method = options.solver
     if "problem" in saved and saved["problem"] != _fingerprint(objective):
         saved = {name: saved[name] for name in ("epochs", "steps", "key") if name in saved}
-    theta = objective.null_model() if start is None else objective.from_user(start)
+    theta = objective.null_model() if start is None else objective.balanced(objective.from_user(start))
     if method not in ("gd", "sgd"):
         return _second_order(objective, method, options.tol, theta, saved)
     judge = _judge(objective, _TOLERANCES[method] if isinstance(options.tol, str) else options.tol)

@@ -56,7 +56,7 @@ class Descent(Solver):
         return order if order > self.metric_order or is_stale else GRADIENT
 
     def _take_metric(self, point: Point) -> None:
-        """Under L1 a whole Hessian is used for proximal steps, which may cross zero; any less, one orthant at a time."""
+        """Under L1 a whole Hessian gives proximal steps, which may cross zero; others keep to an orthant."""
         self.crosses_zero, self._metric_theta = bool(self.objective.l1) and point.order == HESSIAN, point.theta
         if self.crosses_zero:
             self._hessian = self.objective.hessian(point)

@@ -7,7 +7,8 @@ import numpy as np
 from ..data.rows import Rows
 from ..kernels import gd, passes
 from ..kernels.vectors import LANES, Array
-from ..objective import LinearObjective, Objective, QuadraticObjective
+from ..linear import LinearObjective, QuadraticObjective
+from ..objective import Objective
 from ..options import Options
 from ..threads import BURST_SECONDS, is_small
 from .base import Objectives, Saved

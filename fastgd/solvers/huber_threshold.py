@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.rows import Rows
 from ..kernels.vectors import Array
-from ..objective import LinearObjective
+from ..linear import LinearObjective
 from .base import Solver
 
 _PER_MEDIAN = 1.345 / 0.6745  # 95% as efficient as least squares when the noise is normal

@@ -11,7 +11,7 @@ from ..kernels import sgd
 from ..kernels.gd import Iterate, Rule
 from ..kernels.sampling import GIVEN, REPLACEMENT, SHUFFLE, draw_order
 from ..kernels.vectors import Array
-from ..objective import LinearObjective
+from ..linear import LinearObjective
 from ..options import Options
 from ..threads import BURST_SECONDS
 from .base import Objectives, Saved

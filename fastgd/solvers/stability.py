@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..kernels.passes import HESSIAN
-from ..objective import LinearObjective, QuadraticObjective
+from ..linear import LinearObjective, QuadraticObjective
 from ..options import Options
 
 

@@ -14,80 +14,19 @@ import numpy as np
 from ..data.matrices import DenseMatrix, frozen
 from ..data.rows import Rows
 from ..kernels import conditioned
-from ..kernels.conditioned import Coefficients, Frame
+from ..kernels.conditioned import Coefficients
 from ..kernels.passes import BLOCKS, DIAGONAL
 from ..kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
 from ..kernels.sgd import Draws
-from ..kernels.vectors import Array, aligned_zeros
-from ..objective import LinearObjective, Point, kernel_width
+from ..kernels.vectors import Array
+from ..linear import LinearObjective
 from ..options import Options
 from ..preconditioners import inner
 from ..threads import BURST_SECONDS, Spans, over_rows
 from .base import Objectives, Saved, Solver
+from .coordinates import FOLDS, Coordinates, pad
 from .sgd import random_key, rows_ahead, seconds_per_row
 from .stopping import Judge
-
-_FOLDS = 12.0  # rate × steps × least curvature that an epoch aims for; any more only adds noise
-
-
-def pad(values: Array, width: int) -> Array:
-    out = aligned_zeros(len(values), width) if values.ndim == 2 else aligned_zeros(1, width)[0]
-    out[..., : values.shape[-1]] = values
-    return out
-
-
-class _Coordinates:
-    """The frame for one anchor: u = T⁻¹w for columns (x - centre)·T, where T is the identity unless whitened."""
-
-    def __init__(self, objective: LinearObjective, point: Point, epoch_steps: int, batch: int) -> None:
-        self.objective, p = objective, objective.p
-        self.T: Array | None = None
-        self.weakest, self.strongest = 0.0, math.nan
-        share = min(1.0, 2 / objective.k)  # the classes' curvatures are pooled
-        sums, squares = (share * part.sum(axis=0, keepdims=True) for part in objective.diagonal_sums(point))
-        is_sparse = objective.source.about.sparse
-        metric = objective.centred_diagonal(sums, squares)
-        self.centre, gain, self.l2 = metric.centre[0, :p], metric.gain[0], np.full(p, objective.l2)
-        if point.order == BLOCKS and (free := np.flatnonzero(gain[:p])).size:
-            scale, pooled = np.sqrt(gain[free]), share * objective.curvature_blocks(point).sum(axis=0)
-            matrix = (pooled[:p, :p] - np.outer(self.centre, sums[0, :p]) + np.diag(self.l2))[np.ix_(free, free)]
-            bends, axes = np.linalg.eigh(matrix * scale * scale[:, None])
-            self.weakest, self.strongest = max(min(bends[0], 1.0), 0.0), max(bends[-1], 1.0)
-            is_slow = epoch_steps * self.weakest < _FOLDS * ((p + 1) / batch + self.strongest)
-            if is_slow and not objective.l1:
-                T = scale[:, None] * axes / np.sqrt(np.maximum(bends, 0.0) + 1e-12)
-                lengths, turn = np.linalg.eigh(T.T @ T) if objective.l2 else (np.zeros(len(T)), np.eye(len(T)))
-                self.T, self.l2 = np.zeros((p, len(T))), objective.l2 * np.maximum(lengths, 0.0)  # L2 stays diagonal
-                self.T[free], self.inverse = T @ turn, np.zeros((len(T), p))
-                self.inverse[:, free] = turn.T @ (np.sqrt(np.maximum(bends, 0.0) + 1e-12)[:, None] * axes.T / scale)
-                gain, self.weakest, self.strongest = np.append(np.ones(len(T)), gain[p]), 1.0, 1.0
-        if is_sparse and self.T is None:  # centring would fill the rows
-            self.centre, self.weakest, self.strongest = np.zeros(p), 0.0, math.nan
-            gain = objective.centred_diagonal(0 * sums, squares).gain[0]
-        self.size, self.width = len(gain) - 1, kernel_width(len(gain) - 1)
-        self.shift = objective.shift[:p] + self.centre
-        shift = pad(self.shift if self.T is None and not is_sparse else self.shift[:0], self.width)
-        penalties = pad(np.full(self.size, objective.l1), self.width), pad(self.l2, self.width)
-        self.frame = Frame(shift, pad(gain[:-1], self.width), float(gain[-1]), float(objective.shift[p]), *penalties)
-
-    def coefficients(self, theta: Array) -> Coefficients:
-        w, b = theta.reshape(self.objective.shape)[:, :-1], theta.reshape(self.objective.shape)[:, -1]
-        return Coefficients(
-            pad(w if self.T is None else w @ self.inverse.T, self.width), b + np.einsum("ij,j->i", w, self.centre)
-        )
-
-    def drift(self, point: Point, anchor: Coefficients) -> Coefficients:
-        """The gradient of the loss alone."""
-        gradient = point.gradient.reshape(self.objective.shape)
-        slopes = gradient[:, :-1] - np.outer(gradient[:, -1], self.centre)
-        slopes = (slopes if self.T is None else slopes @ self.T) - self.l2 * anchor.w[:, : self.size]
-        return Coefficients(pad(slopes, self.width), gradient[:, -1].copy())
-
-    def theta(self, here: Coefficients, anchor: Coefficients, anchor_theta: Array) -> Array:
-        w = here.w[:, : self.size]
-        if self.T is not None:
-            w = anchor_theta.reshape(self.objective.shape)[:, :-1] + (w - anchor.w[:, : self.size]) @ self.T.T
-        return np.column_stack([w, here.b - np.einsum("ij,j->i", w, self.centre)]).ravel()
 
 
 class VarianceReduced(Solver):
@@ -142,7 +81,7 @@ class VarianceReduced(Solver):
     def _plan(self) -> None:
         """Choose the frame, each row's share of the draws, and the rate."""
         objective, rows, n = self.objective, self.rows, len(self.active)
-        self.coordinates = frame = _Coordinates(objective, self.anchor, self.steps_per_epoch, self.batch)
+        self.coordinates = frame = Coordinates(objective, self.anchor, self.steps_per_epoch, self.batch)
         here, stiffness = frame.coefficients(self.anchor.theta), np.empty(n)
 
         def task(spans: Spans) -> None:
@@ -170,7 +109,7 @@ class VarianceReduced(Solver):
         mean_stiffness = total / objective.moments.total
         self.rate = 1 / (2 * (mean_stiffness + 1) / self.batch + (2 * strongest if self.batch > 1 else 0.0))
         if frame.weakest:
-            self.rate = min(self.rate, _FOLDS / (self.steps_per_epoch * frame.weakest))
+            self.rate = min(self.rate, FOLDS / (self.steps_per_epoch * frame.weakest))
         self._planned_order = self.anchor.order
 
     def _rarity(self) -> Array:
@@ -246,20 +185,23 @@ class VarianceReduced(Solver):
     def _move_anchor(self, end: Array) -> None:
         objective, anchor = self.objective, self.anchor
         limit = anchor.value + objective.noise(anchor.value)
+
+        def is_taken(theta: Array) -> bool:
+            point = objective.evaluate(theta, self._order())
+            self.anchor = point if point.value <= limit else anchor
+            return self.anchor is point
+
         leap = end + self._streak / (self._streak + 3) * (end - self._last_end)
         if objective.l1:
             leap[(leap * end <= 0) & (objective.penalised > 0)] = 0.0
-        trials = (
-            [leap] * bool(self._streak) + [end] + [anchor.theta + share * (end - anchor.theta) for share in (0.3, 0.03)]
-        )
-        for tried, theta in enumerate(trials, -bool(self._streak)):
-            if (point := objective.evaluate(theta, self._order())).value <= limit:
-                self.anchor = point
-                break
+        has_leapt = self._streak > 0 and is_taken(leap)
+        has_gained = has_leapt or is_taken(end)
+        if not has_gained and not is_taken(anchor.theta + 0.3 * (end - anchor.theta)):
+            is_taken(anchor.theta + 0.03 * (end - anchor.theta))
         gain = anchor.value - self.anchor.value
-        is_slow = gain > 0.3 * self._last_gain
-        self._streak = self._streak + 1 if tried < 0 or (tried == 0 and is_slow and not self._streak) else 0
-        self._boldness = max(self._boldness / 2, 1e-4) if tried > 0 else min(1.0, 1.25 * self._boldness)
+        is_slow = has_gained and not self._streak and gain > 0.3 * self._last_gain
+        self._streak = self._streak + 1 if has_leapt or is_slow else 0
+        self._boldness = min(1.0, 1.25 * self._boldness) if has_gained else max(self._boldness / 2, 1e-4)
         self._last_end, self._last_gain = end, gain
         if self.anchor.order != self._order():
             self.anchor = objective.evaluate(self.anchor.theta, self._order())
@@ -267,7 +209,9 @@ class VarianceReduced(Solver):
     def _test(self) -> None:
         objective, point = self.objective, self.anchor
         gradient = objective.pseudo_gradient(point)
-        metric = objective.centred_diagonal(*objective.diagonal_sums(point)) if objective.l1 else objective.metric(point)
+        metric = (
+            objective.centred_diagonal(*objective.diagonal_sums(point)) if objective.l1 else objective.metric(point)
+        )
         step = metric.solve(gradient, (point.theta != 0) | (gradient != 0) | (objective.penalised == 0))
         self.finished = self.judge.accepts(point, inner(gradient, step) / 2, step, trusted=False)
         self.converged = self.finished and not self.judge.separated

@@ -7,7 +7,8 @@ import numpy as np
 from ..kernels.gd import Iterate, Rule
 from ..kernels.passes import DIAGONAL
 from ..kernels.vectors import Array, aligned_zeros
-from ..objective import Objective, kernel_width
+from ..loss_sums import kernel_width
+from ..objective import Objective
 from ..options import Options
 from ..preconditioners import inner
 from .base import Saved, Solver

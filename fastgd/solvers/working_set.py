@@ -8,7 +8,7 @@ import numpy as np
 from ..data.rows import Rows
 from ..kernels.passes import DIAGONAL
 from ..kernels.vectors import Array
-from ..objective import LinearObjective
+from ..linear import LinearObjective
 from .base import Objectives, Saved, Solver
 from .stopping import Judge
 

@@ -1,0 +1,108 @@
+"""SciPy sparse matrices of any format, as checked CSR."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ..errors import MOST_COLUMNS
+from ..kernels import passes
+from ..kernels.layouts import CompressedRows
+from ..kernels.vectors import Array
+from ..threads import Spans, over_rows
+from .matrices import FLOAT64, DenseMatrix, Matrix, as_floats, frozen
+
+
+class SparseMatrix(Matrix):
+    sparse = True
+
+    def __init__(self, X: Any, n_jobs: int | None = None) -> None:
+        from scipy import sparse
+
+        self.n, self.p = X.shape
+        if self.p > MOST_COLUMNS:
+            raise ValueError(f"X has {self.p:,} columns; the limit is {MOST_COLUMNS:,}")
+        # SciPy's own conversions trust the indices, so they are checked first.
+        if X.format in ("csr", "csc"):
+            in_order = _check_compressed(X, n_jobs)
+        elif (
+            X.format == "coo"
+            and X.nnz
+            and not all(0 <= at.min() <= at.max() < size for at, size in zip(X.coords, X.shape))
+        ):
+            raise ValueError("sparse X has an index out of range")
+        elif X.format == "bsr":
+            X.copy().check_format(full_check=True)
+        if X.format != "csr" or not in_order:
+            X = X.astype(FLOAT64, copy=False).tocsr(copy=True) if X.dtype == FLOAT64 else _widened(X).tocsr()
+            X.has_canonical_format = X.has_sorted_indices = False
+            X.sum_duplicates()
+        columns = np.ascontiguousarray(X.indices, np.int32)
+        starts = np.ascontiguousarray(X.indptr, np.int64)
+        self.layout = CompressedRows(frozen(as_floats(X.data)), frozen(columns.view(np.uint32)), frozen(starts), self.p)
+        self._source, self._build = X, sparse.csr_array
+        self._shifted: tuple[Array | None, Matrix | None] = None, None
+
+    @property
+    def entries(self) -> int:
+        return int(self.layout.starts[-1])
+
+    @property
+    def _csr(self) -> Any:
+        return self._build((self.layout.values, self._source.indices, self._source.indptr), shape=(self.n, self.p))
+
+    def take(self, rows: Any) -> Matrix:
+        return SparseMatrix(self._csr[rows])
+
+    def select(self, columns: Any) -> Matrix:
+        return SparseMatrix(self._csr[:, columns])
+
+    def dense(self) -> Array:
+        return self._csr.toarray()
+
+    def shifted(self, shift: Array) -> Matrix:
+        """Only columns far from zero are ever shifted, and those are all but full already."""
+        if self._shifted[0] is not shift:
+            self._shifted = shift, None
+            if shift[: self.p].any():
+                means = self._build(np.ones((self.n, 1))) @ self._build(shift[None, : self.p])
+                self._shifted = shift, SparseMatrix(self._csr - means)
+        return self._shifted[1] or self
+
+    def incomplete_rows(self) -> Array:
+        mask, faults = np.zeros(self.n, bool), np.flatnonzero(~np.isfinite(self.layout.values[: self.entries]))
+        mask[np.searchsorted(self.layout.starts, faults, side="right") - 1] = True
+        return mask
+
+
+def stack(top: Matrix, bottom: Matrix) -> Matrix:
+    if not isinstance(top, SparseMatrix) or not isinstance(bottom, SparseMatrix):
+        return DenseMatrix(np.ascontiguousarray(np.vstack([top.dense(), bottom.dense()])))
+    return SparseMatrix(sys.modules["scipy.sparse"].vstack([top._csr, bottom._csr]))
+
+
+def _widened(X: Any) -> Any:
+    """A float64 copy whose duplicate entries have not been added up in a narrower type."""
+    X = X.tocoo()
+    return type(X)((X.data.astype(FLOAT64), X.coords), shape=X.shape)
+
+
+def _check_compressed(X: Any, n_jobs: int | None) -> bool:
+    """Refuse indices that point outside the matrix, and return whether they rise within each line."""
+    lines, length = X.shape if X.format == "csr" else X.shape[::-1]
+    starts = frozen(np.ascontiguousarray(X.indptr, np.int64))
+    indices = frozen(np.require(X.indices, np.int32 if X.indices.dtype == np.int32 else np.int64, ["C", "A"]))
+    stored = min(len(indices), len(X.data))
+    if len(starts) != lines + 1 or starts[0] != 0 or starts[-1] > stored or (starts[1:] < starts[:-1]).any():
+        raise ValueError("sparse X has an invalid index pointer (indptr)")
+
+    def task(spans: Spans) -> Array:
+        faults = np.zeros(2, np.int64)
+        for first, last in spans:
+            passes.count_faults(indices, starts, length, first, last, faults)
+        return faults
+
+    outside, unordered = over_rows(task, lines, stored * 2e-10 if lines else 0.0, n_jobs)
+    if outside:
+        raise ValueError(f"sparse X has an index out of range for its shape {X.shape}")
+    return not unordered
