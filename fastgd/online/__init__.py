@@ -1,31 +1,11 @@
 """Learning from one batch after another, for `partial_fit`."""
 
-import math
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from ..data.matrices import frozen
-from ..data.rows import Description, Rows
-from ..data.sparse import stack
-from ..driver import Trace
-from ..errors import DivergenceError
-from ..fitting import fit_moments
-from ..inference import Evidence
-from ..kernels import conditioned, normal_equations, sgd
-from ..kernels.conditioned import Coefficients, Frame
-from ..kernels.losses import FAMILIES
-from ..kernels.sampling import GIVEN, REPLACEMENT, SHUFFLE, draw_order
-from ..kernels.vectors import Array
-from ..loss_sums import kernel_width
-from ..moments import Moments, sparse_shift, survey
+from ..data.rows import Description
+from ..moments import Moments
 from ..options import Options
-from ..prediction import is_finite
 from ..result import FitResult
-from ..solvers.coordinates import pad
-from ..solvers.sgd import EVERY_ROW, choose_stepper, random_key, rows_ahead
-from ..solvers.textbook import make_iterate, make_rule
 from .base import Learner
 from .conditioned import ConditionedLearner
 from .exact import MomentLearner
