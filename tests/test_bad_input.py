@@ -102,6 +102,7 @@ def test_X_is_never_copied(options):
         np.asfortranarray(X),
         X.astype(np.float32),
         pd.DataFrame(X),
+        pd.DataFrame(X, copy=False),
         pd.DataFrame(dict(enumerate(X.T.copy())), copy=False),
     ):
         fastgd.fit(form, y, **options)

@@ -214,7 +214,11 @@ def column_names(frame: Any) -> list[str]:
 def plain_values(frame: Any) -> Array | None:
     """The frame as one array where that is quick: it is all numbers, and small or a single block."""
     if frame.size > SMALL:
-        return None
+        head = frame.iloc[:2]
+        if len(set(frame.dtypes.array)) > 1 or head.dtypes.iloc[0].kind != "f":
+            return None
+        if not np.may_share_memory(head.to_numpy(), head.iloc[:, 0].to_numpy()):
+            return None
     values = frame.to_numpy()
     return (
         values
