@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_array, column_or_1d, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -99,6 +100,11 @@ class _GDEstimator(BaseEstimator):
             options.solver = "sgd"
         source = make_source(X, y, options)
         if self.warm_start and self.__sklearn_is_fitted__() and coef_init is None and options.solver != "lstsq":
+            earlier, about = self.result_.about, source.about
+            if (earlier.p != about.p or (earlier.schema and about.schema and earlier.schema != about.schema)) or (
+                isinstance(source, Rows) and earlier.output_names != about.output_names and self._takes_labels
+            ):
+                raise ValueError("warm_start needs the same columns, levels and classes as the last fit")
             options.coef_init, options.intercept_init = (
                 self.result_.parameters[:, :-1],
                 self.result_.parameters[:, -1] * options.fit_intercept,
@@ -191,6 +197,23 @@ class _GDEstimator(BaseEstimator):
             else from_scores(result.about, result.loss, self._scores(X))
         )
 
+    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
+        """On the rows that `fit` would use, matched as it would match them."""
+        index = X.index if is_pandas(X) else None
+        y, weights = np.asarray(aligned(y, index, "y")), aligned(sample_weight, index, "sample_weight")
+        predicted, weights = np.asarray(self.predict(X)), None if weights is None else np.asarray(weights)
+        if self.missing == "drop" and len(y) == len(predicted):
+            import pandas
+
+            kept = ~(
+                pandas.isna(y).reshape(len(y), -1).any(axis=1) | pandas.isna(predicted).reshape(len(y), -1).any(axis=1)
+            )
+            y, predicted, weights = y[kept], predicted[kept], None if weights is None else weights[kept]
+        y, predicted = (np.array(part.tolist()) if part.dtype == object else part for part in (y, predicted))
+        if predicted.dtype == object or (predicted.dtype.kind == "f" and np.isnan(predicted).any()):
+            raise ValueError("some rows have a missing value or an unseen level; set missing='drop' to score the rest")
+        return float(metric(y, predicted, sample_weight=weights))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "drop"
@@ -230,6 +253,10 @@ class GDRegressor(RegressorMixin, _GDEstimator):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from one more batch, of any size."""
         return self._partial_fit(X, y, sample_weight)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²."""
+        return self._score(r2_score, X, y, sample_weight)
 
     @property
     def coef_(self) -> Array:
@@ -298,6 +325,10 @@ class GDClassifier(ClassifierMixin, _GDEstimator):
                 f"classes={listed.tolist()!r:.100} is not the same as on the last call, {known.tolist()!r:.100}"
             )
         return self._partial_fit(X, y, sample_weight, listed)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy."""
+        return self._score(accuracy_score, X, y, sample_weight)
 
     @property
     def classes_(self) -> Any:

@@ -102,7 +102,16 @@ def first_pass(source: Source, options: Options) -> tuple[Source, Moments]:
     if options.solver == "sgd" and isinstance(source, Rows):
         source = replace(source, X=source.X.by_rows(source.n_jobs))
     full = choose.wants_full_moments(source, options)
-    return source, source.reduce(survey, full, full and not isinstance(source, Rows))
+    moments, about = (
+        source.reduce(survey, full, full and not isinstance(source, Rows), options.loss == "huber"),
+        source.about,
+    )
+    if about.schema and about.schema.levels and moments.count and not isinstance(source, Rows):
+        schema, kept = about.schema.without_unused_levels(moments.mean)
+        if schema.levels != about.schema.levels:
+            source.about = replace(about, p=len(kept), schema=schema)
+            moments = moments.select(kept + list(range(about.p, about.p + about.n_targets)))
+    return source, moments
 
 
 def fit_source(source: Source, options: Options, settings: dict[str, Any], complain: Complain = warn) -> FitResult:

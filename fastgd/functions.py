@@ -54,7 +54,7 @@ class _FunctionObjective(Objective):
     def __init__(self, f: Function, grad: Function | None, hess: Function | None, start: Array) -> None:
         self._f, self._grad, self._hess, self.size = f, grad, hess, len(start)
         self.shape, self.free, self.penalised = (1, self.size), np.ones(self.size), np.zeros(self.size)
-        self._typical = np.where(start != 0, np.minimum(np.abs(start), 1.0), 1.0)
+        self.typical = np.where(start != 0, np.minimum(np.abs(start), 1.0), 1.0)
         self.start = self.evaluate(start)
         self.null = abs(self.start.value) or 1.0
 
@@ -83,7 +83,7 @@ class _FunctionObjective(Objective):
     def _differences(self, function: Function, x: Array, share: float) -> Array:
         """Central differences, with shorter steps where the first leave f's domain."""
         slopes = []
-        for j, step in enumerate(share * np.maximum(np.abs(x), self._typical)):
+        for j, step in enumerate(share * np.maximum(np.abs(x), self.typical)):
             for shrink in (1.0, 1e-3, 1e-6):
                 above, below = x.copy(), x.copy()
                 above[j], below[j] = x[j] + shrink * step, x[j] - shrink * step
@@ -101,6 +101,15 @@ class _FunctionObjective(Objective):
             return self._call(self._hess, "hess", point.theta, (self.size, self.size))
         matrix = self._differences(self._gradient, point.theta, EPSILON ** (1 / 4 if self._grad is None else 1 / 3))
         return (matrix + matrix.T) / 2
+
+    def is_saddle(self, x: Array) -> bool:
+        """Whether f falls on both sides along its most concave direction."""
+        reach = np.maximum(np.abs(x), self.typical)
+        matrix = self.hessian(Point(x, 0.0, x)) * reach * reach[:, None]
+        if not np.isfinite(matrix).all() or (found := np.linalg.eigh(matrix))[0][0] >= -1e-6 * np.abs(matrix).max():
+            return False
+        here, step = self.value(x), 1e-2 * reach * found[1][:, 0]
+        return max(self.value(x + step), self.value(x - step)) < here - self.noise(here)
 
     def noise(self, value: float) -> float:
         return 1e-14 * abs(value)
@@ -123,7 +132,7 @@ class _GradientJudge(Judge):
         if self.tol is None or self.is_unbounded:
             return self.is_unbounded
         if stalled and self._is_auto:  # rounding, in f or in its differences, has the last word
-            reach = np.maximum(np.abs(point.theta), self.objective._typical)
+            reach = np.maximum(np.abs(point.theta), self.objective.typical)
             if norm <= 1e-6 * self._unit or np.abs(point.gradient * reach).max() <= 1e-6 * abs(point.value):
                 norm = 0.0
         if not norm <= self.tol:
@@ -212,6 +221,11 @@ def minimize(
     run.go(lambda trace: None)
     x, converged = runner.parameters()[0], runner.converged and not judge.is_unbounded
     status = "converged" if converged else _UNBOUNDED if judge.is_unbounded else _shortfall(runner, objective, x)
+    if converged and (method == "newton" or len(x) <= 20) and objective.is_saddle(x):
+        converged, status = (
+            False,
+            "the gradient vanishes at a saddle or a maximum, which is no minimum; start elsewhere",
+        )
     result = MinimizeResult(x, objective.value(x), converged, status, method, run.trace.n_iter, run.closed_trace(), f)
     if runner.diverged:
         result.status = (

@@ -96,8 +96,9 @@ def _errors_from_hessian(solver: Solver) -> Array | str:
     factor = Cholesky(objective.hessian(point))
     if factor.damping:
         return _ALIASED
-    to_user = np.eye(objective.p + 1)
-    to_user[:-1, -1] = -objective.shift[:-1]
+    to_user = objective.jacobian()
+    if len(to_user) < to_user.shape[1]:
+        return _ALIASED
     inverse = solve_triangular(factor.lower, factor.scale[:, None] * to_user, lower=True, check_finite=False)
     return np.sqrt((inverse**2).sum(axis=0) / objective.moments.total)
 

@@ -94,10 +94,7 @@ def solve(source: Source, moments: Moments, l2: float, intercept: bool) -> Solut
 
     if (root := moments.root) is None:
         root = root_of_rows(source, moments) if isinstance(source, Rows) else root_of_moments(moments)
-    mean = moments.mean
-    lines = [root / math.sqrt(moments.total)] + ([] if intercept else [mean[None]])
-    lines += [math.sqrt(l2) * np.eye(p, p + k)] if l2 else []
-    pivoted = Pivoted(np.ascontiguousarray(triangle(np.vstack(lines)).T), p, mean if intercept else np.zeros(p + k))
+    pivoted = pivot_root(root, moments, p, l2, intercept)
     solution = pivoted.basic_solution()
     _refine(source, moments, l2, intercept, solution, solution.error > ENOUGH)
     pivoted.shorten(solution.theta)
@@ -152,3 +149,11 @@ class Pivoted:
             for first, last in _bursts(rank, p, rank**2):
                 pivoting.add_dependences(self.A, rank, first, last, K)
             pivoting.shorten(self.A, rank, self.basis, self.mean, K, np.empty(p), theta)
+
+
+def pivot_root(root: Array, moments: Moments, p: int, l2: float, intercept: bool) -> Pivoted:
+    """From a root of the centred moments, with a row for the means if there is no intercept, and p for a penalty."""
+    mean = moments.mean
+    lines = [root / math.sqrt(moments.total)] + ([] if intercept else [mean[None]])
+    lines += [math.sqrt(l2) * np.eye(p, len(mean))] if l2 else []
+    return Pivoted(np.ascontiguousarray(triangle(np.vstack(lines)).T), p, mean * intercept)

@@ -38,6 +38,8 @@ class LinearObjective(Objective):
         self.is_quadratic, self.has_intercept = options.loss == "squared_error", bool(options.fit_intercept)
         self._kept = np.append(np.arange(p), p + target)
         mean, self.variance = moments.mean[self._kept], moments.variance[self._kept]
+        if moments.typical is not None and 0 < (100 * moments.typical[1, target]) ** 2 < self.variance[p]:
+            mean[p], self.variance[p] = moments.typical[0, target], moments.typical[1, target] ** 2  # wild outliers
         self.shift = np.zeros(p + 1)
         if self.has_intercept:
             self.shift[:p] = sparse_shift(moments, p) if source.about.sparse else mean[:p]
@@ -90,6 +92,20 @@ class LinearObjective(Objective):
         theta[:, -1] -= self.shift[-1] - np.einsum("ij,j->i", theta[:, :-1], self.shift[:-1])
         return theta.ravel() * self.free
 
+    def jacobian(self) -> Array:
+        """Of `to_user`, for one score: a row for each of our parameters."""
+        matrix = np.eye(self.p + 1)
+        matrix[:-1, -1] = -self.shift[:-1]
+        return matrix
+
+    def within_reach(self, theta: Array) -> Array:
+        """A start at which exp(z) is astronomical is drawn towards the null model, from where a step can be found."""
+        for _ in range(1100 if self.family.link else 0):
+            if self.evaluate(theta).value < 1e12 * (self.null + 1):
+                break
+            theta = (theta + self.null_model()) / 2
+        return theta
+
     def penalty(self, theta: Array) -> float:
         if not (self.l1 or self.l2):
             return 0.0
@@ -105,6 +121,8 @@ class LinearObjective(Objective):
     @np.errstate(all="ignore")  # a trial step may overflow; callers test the value
     def evaluate(self, theta: Array, order: int = GRADIENT) -> Point:
         is_known = self.is_quadratic and order == DIAGONAL
+        if order >= BLOCKS and self.moments.full and self.family.bend and np.array_equal(theta, self.null_model()):
+            return self.evaluate(theta)._replace(order=order, second=self._second_at_null_model(order))
         taken, split = GRADIENT if is_known else order, 1 + self.k * kernel_width(self.p)
         sums = self.source.reduce(loss_sums, self.loss, self.target, self.shift, theta.reshape(self.shape), taken)
         sums /= self.moments.total
@@ -114,6 +132,13 @@ class LinearObjective(Objective):
         if self.family.link and self.has_intercept and order and sums[0] > 10 * self.null:
             self._unsaturate(second, order)
         return self._point(theta, float(sums[0]), sums[1:split].reshape(self.k, -1), order, second)
+
+    def _second_at_null_model(self, order: int) -> Array:
+        """Every row has the same curvature there, so the moments give the Hessian."""
+        assert self.family.bend
+        bend = np.abs(self.family.bend(self._levels * self.has_intercept))
+        weights = bend[np.triu_indices(self.k)] if order == HESSIAN else bend.diagonal()
+        return weights[:, None, None] * self._second_from_moments(order)
 
     def _unsaturate(self, second: Array, order: int) -> None:
         """Far worse than the null model, every row may lie where its loss is straight: lend some curvature."""
@@ -174,13 +199,18 @@ class LinearObjective(Objective):
         matrix += np.diag(stiff * np.einsum("aaii->ai", matrix).min(axis=0) / k)
         return self._complete(matrix.transpose(0, 2, 1, 3).reshape(k * m, k * m))
 
+    @functools.cached_property
+    def _interpolates(self) -> bool:
+        """Whether more columns than there are rows outweigh the L2 penalty."""
+        return int(np.count_nonzero(self.spread[:-1] > 10 * self.l2)) > self.moments.count
+
     def centred_diagonal(self, sums: Array, squares: Array) -> preconditioners.CentredDiagonal:
         total = np.maximum(squares[:, -1:], 1e-300)
         centre = sums / total * self.has_intercept
         centre[:, -1] = 0.0
         least = 1e-8 * total * np.append(self.spread[:-1], 1.0)  # a column whose rows are all saturated
         bend = np.maximum(squares - sums * centre, least)
-        if self.l2 and not self.l1 and self.p > self.moments.count and not self.source.about.sparse:
+        if self.l2 and not self.l1 and self._interpolates:
             # One scale for all keeps the steps in the span of the rows, outside which only the penalty curves.
             bend[:, :-1] = bend[:, :-1].mean(axis=1, keepdims=True)
         bend += self.l2 * self.penalised[: self.p + 1]
@@ -212,6 +242,10 @@ class LinearObjective(Objective):
 
     def noise(self, value: float) -> float:
         return super().noise(value) + self._least_noise
+
+    def yardstick(self, value: float) -> float:
+        """An outlier adds all but a constant to Huber's loss, which must not excuse a poor fit of the rest."""
+        return min(value, 2 * self.null) if self.delta else value
 
     def moves_scores_far(self, step: Array) -> bool:
         if not self.family.link:

@@ -1,7 +1,7 @@
 """The first pass over the data: means and covariances that merge across threads, chunks and machines."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Moments:
     entries: int = 0
     lightest: float = 1.0
     class_weights: dict[Any, float] | None = None
+    typical: Array | None = None  # (2, targets): a sample's median, and its median distance from that
     root: Array | None = None  # R with RᵀR = total·covariance, to the digits of the data rather than of its squares
 
     @property
@@ -68,6 +69,14 @@ class Moments:
             self.shift, np.array([self.table[m, : m + 1], self.table.diagonal()[: m + 1]]), False, self.count
         )
 
+    def select(self, columns: list[int]) -> "Moments":
+        lines, m = [*columns, len(self.shift)], len(columns)
+        table = np.zeros((passes.product_width(m + 1),) * 2 if self.full else (2, m + 1))
+        table[: m + 1, : m + 1] = self.table[np.ix_(lines, lines)] if self.full else self.table[:, lines]
+        return replace(
+            self, shift=self.shift[columns], table=table, root=None if self.root is None else self.root[:, columns]
+        )
+
     def __add__(self, other: "Moments") -> "Moments":
         """Chan's pairwise update, in which nothing large cancels."""
         first, second = (self, other) if self.total >= other.total else (other, self)
@@ -75,6 +84,7 @@ class Moments:
         merged = Moments(
             first.shift, first.table.copy(), self.full, self.count + other.count, self.dropped + other.dropped
         )
+        merged.typical = first.typical
         merged.entries, merged.root, merged.lightest = self.entries + other.entries, first.root, first.lightest
         if self.class_weights is not None and other.class_weights is not None:
             own, theirs = self.class_weights, other.class_weights
@@ -91,7 +101,7 @@ class Moments:
         return merged
 
 
-def survey(rows: Rows, full: bool, with_root: bool = False) -> Moments:
+def survey(rows: Rows, full: bool, with_root: bool = False, robustly: bool = False) -> Moments:
     """Measure the rows, and refuse NaN, infinity and values whose squares are out of range."""
     X, p = rows.X, rows.X.p
     shift, block = np.zeros(p + len(rows.Y)), X.block(len(rows.Y), passes.HESSIAN if full else passes.DIAGONAL)
@@ -118,10 +128,19 @@ def survey(rows: Rows, full: bool, with_root: bool = False) -> Moments:
         moments.class_weights = dict(zip(classes, totals.tolist()))
         if len(rows.weights):
             moments.lightest = float(rows.weights.min(where=rows.weights > 0, initial=np.inf))
+    if robustly and moments.count:
+        counted = rows.Y[:, rows.weights > 0] if moments.count < X.n else rows.Y
+        moments.typical = np.transpose([_median_and_spread(y[:: 1 + len(y) // 1000]) for y in counted])
     if with_root:
         moments.root = _root_of_covariance(moments)
         moments.root = root_of_rows(rows, moments) if moments.root is None else moments.root
     return moments
+
+
+def _median_and_spread(values: Array) -> tuple[float, float]:
+    median = np.sort(values)[len(values) // 2]
+    distances = np.sort(np.abs(values[values != median] - median))
+    return median, distances[(len(distances) - 1) // 2] if len(distances) else 0.0
 
 
 def sparse_shift(moments: Moments, p: int) -> Array:

@@ -57,6 +57,10 @@ class Objective:
         """How far rounding may move the value."""
         return 1e-14 * (abs(value) + math.sqrt(abs(value) * self.null))
 
+    def yardstick(self, value: float) -> float:
+        """What the gap is measured against."""
+        return value
+
     def moves_scores_far(self, step: Array) -> bool:
         """Whether the step may change some row's curvature so much that the quadratic model is void."""
         return False

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .data.inputs import prepare
+from .data.partitions import is_dask
 from .data.rows import Rows
 from .errors import import_extra
 from .functions import MinimizeResult
@@ -44,8 +45,9 @@ def _legend(ax: Any, lines: list[Any], runs: dict[str, Any]) -> None:
 
 
 def _runs(results: Any) -> dict[str, Any]:
-    if isinstance(results, Mapping) and not results:
-        raise ValueError("there are no results to draw")
+    runs = list(results.values()) if isinstance(results, Mapping) else [results]
+    if not runs or not all(isinstance(run, FitResult | MinimizeResult) for run in runs):
+        raise TypeError("pass a result of fit or minimize, or a dict of them by label")
     return (
         {str(name): run for name, run in results.items()} if isinstance(results, Mapping) else {results.solver: results}
     )
@@ -54,6 +56,8 @@ def _runs(results: Any) -> dict[str, Any]:
 def _rows(result: FitResult, X: Any, y: Any, sample_weight: Any = None) -> Rows:
     if X is None or y is None:
         raise ValueError("this plot needs the data: pass X and y")
+    if is_dask(X):
+        raise TypeError("a plot needs rows in memory; compute a sample of the Dask collection first")
     schema = result.about.schema
     if schema is not None and hasattr(X, "columns"):
         X = X[[name for name in X.columns if str(name) in schema.names]]

@@ -17,11 +17,15 @@ def inner(a: Array, b: Array) -> float:
 
 
 class Metric(Protocol):
+    damping: float  # what was added to a unit diagonal
+
     def solve(self, gradient: Array, mask: Array | None = None) -> Array:
         """The step for a flat gradient, among the parameters in `mask` (which only diagonal metrics honour)."""
 
 
 class Identity:
+    damping = 0.0
+
     def solve(self, gradient: Array, mask: Array | None = None) -> Array:
         return gradient.copy()
 
@@ -67,6 +71,8 @@ class Cholesky:
 class CentredDiagonal:
     """The diagonal after centring the columns, each of k scores by its own curvature weights."""
 
+    damping = 0.0
+
     def __init__(self, centre: Array, gain: Array) -> None:
         self.centre, self.gain = centre, gain  # (k, p + 1): the intercept's centre is zero
 
@@ -81,7 +87,7 @@ class CentredDiagonal:
 
 class PerScore:
     def __init__(self, blocks: list[Cholesky]) -> None:
-        self.blocks = blocks
+        self.blocks, self.damping = blocks, max(block.damping for block in blocks)
 
     def solve(self, gradient: Array, mask: Array | None = None) -> Array:
         return np.concatenate(
@@ -93,7 +99,7 @@ class ZeroSum:
     """Softmax ignores what is added to every class, so steps are kept from doing that."""
 
     def __init__(self, metric: Metric, k: int) -> None:
-        self.metric, self.k = metric, k
+        self.metric, self.k, self.damping = metric, k, metric.damping
 
     def solve(self, gradient: Array, mask: Array | None = None) -> Array:
         step = self.metric.solve(gradient).reshape(self.k, -1)

@@ -57,6 +57,10 @@ def _encode(value: Any) -> Any:
         return {"$": "float", "value": repr(value)}
     if isinstance(value, datetime.date):
         return {"$": "datetime" if isinstance(value, datetime.datetime) else "date", "value": value.isoformat()}
+    if type(value).__name__ == "Period":
+        return {"$": "Period", "value": str(value), "freq": value.freqstr}
+    if type(value).__name__ == "Interval":
+        return {"$": "Interval", "left": _encode(value.left), "right": _encode(value.right), "closed": value.closed}
     if value is None or isinstance(value, str | int | float):
         return value
     raise TypeError(f"a label or key of type {type(value).__name__} cannot be saved; use text, numbers or dates")
@@ -69,6 +73,10 @@ def _decode(fields: dict[str, Any]) -> Any:
         if dtype.kind not in _ARRAY_KINDS + "O" or dtype.itemsize > 1 << 20:
             raise ValueError(f"an array of {dtype}")
         return np.array(fields["values"], dtype).reshape(fields["shape"])
+    if kind in ("Period", "Interval"):
+        import pandas
+
+        return getattr(pandas, kind)(**fields)
     if kind in ("date", "datetime"):
         return getattr(datetime, kind).fromisoformat(fields["value"])
     if kind in ("float", "dict"):

@@ -2,57 +2,24 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from .data.matrices import DenseMatrix
 from .data.rows import Rows
 from .kernels.normal_equations import EPSILON
 from .kernels.vectors import Array
 from .least_squares import Pivoted, Solution
-from .linear import LinearObjective
-from .moments import Moments, survey, triangle
-from .options import Options
+from .moments import Moments, triangle
 from .preconditioners import Cholesky
 
 
-def _row_space(lines: Array) -> tuple[Array, Array]:
+def row_space(lines: Array) -> tuple[Array, Array]:
     """Orthonormal Q (p, n) and Z (n, n) with lines = Q·Zᵀ. Longest first, the short lines keep their digits."""
     from scipy.linalg import qr
 
     order = np.argsort(-np.einsum("ij,ij->i", lines, lines))
     Q, R, pivots = qr(lines[order], mode="economic", pivoting=True, overwrite_a=True, check_finite=False)
     return Q[np.argsort(order)], R.T[np.argsort(pivots)]
-
-
-class Rotation:
-    """An L2 penalty does not mind a rotation, and its optimum lies in the span of the rows: n columns are enough."""
-
-    def __init__(self, rows: Rows, moments: Moments, intercept: bool) -> None:
-        self.shift = moments.mean[: rows.X.p] * intercept
-        self.Q, Z = _row_space((rows.X.dense() - self.shift).T)
-        self.rows = replace(
-            rows, X=DenseMatrix(np.ascontiguousarray(Z)), about=replace(rows.about, p=len(Z), schema=None)
-        )
-        self.moments = survey(self.rows, False)
-
-
-class RotatedObjective(LinearObjective):
-    def __init__(self, rotation: Rotation, options: Options, target: int, delta: float) -> None:
-        super().__init__(rotation.rows, rotation.moments, options, target, delta)
-        self.rotation = rotation
-
-    def to_user(self, theta: Array) -> Array:
-        rotated = super().to_user(theta)
-        coef = rotated[:, :-1] @ self.rotation.Q.T
-        return np.column_stack([coef, rotated[:, -1] - coef @ self.rotation.shift])
-
-    def from_user(self, parameters: Array) -> Array:
-        coef = parameters[:, :-1]
-        return super().from_user(
-            np.column_stack([coef @ self.rotation.Q, parameters[:, -1] + coef @ self.rotation.shift])
-        )
 
 
 def solve_wide(rows: Rows, moments: Moments, l2: float, intercept: bool) -> Solution:
@@ -75,7 +42,7 @@ def solve_wide(rows: Rows, moments: Moments, l2: float, intercept: bool) -> Solu
             solution = pivoted.basic_solution()
             pivoted.shorten(solution.theta)
             return Solution(solution.theta, solution.squares, solution.rank, None)
-        (Q, Z), (n, k) = _row_space(lines), targets.shape
+        (Q, Z), (n, k) = row_space(lines), targets.shape
         reduced = np.vstack([np.hstack([Z, targets]), math.sqrt(l2) * np.eye(n, n + k)])
         solution = Pivoted(np.ascontiguousarray(triangle(reduced).T), n, np.zeros(n + k)).basic_solution()
         found = Q @ solution.theta[:, :n].T, solution.squares

@@ -185,3 +185,14 @@ def test_a_missing_extra_is_one_line(tmp_path):
         run_python(code, cwd=tmp_path)
         == "fastgd: error: this needs matplotlib: run 'pip install matplotlib', or install fastgd's [plot] extra"
     )
+
+
+def test_levels_are_read_as_text_whatever_the_other_rows_hold(run):
+    training = "x,c,y\n" + "".join(
+        f"{x},{level},{x + 10 * k}\n" for k, level in enumerate(["1.1", "1.10", "02", "3", "NA"]) for x in (1, 2)
+    )
+    assert run("fit", "data.csv", "--categories", "c", "--save", "model.json", text=training)[0] == 0
+    for level, expected in ("1.10", 10), ("02", 20), ("3.0", 30), ("NA", 40):
+        assert float(run("predict", "model.json", "data.csv", text=f"x,c\n0,{level}\n")[1].split()[1]) == pytest.approx(
+            expected
+        )

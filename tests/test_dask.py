@@ -83,3 +83,19 @@ def test_a_worker_lost_mid_fit(client):
 
     assert_same(fastgd.fit(da.from_array(X, chunks=(100, 3)), y, callback=kill_one, **loss), fastgd.fit(X, y, **loss))
     assert set(client.nthreads()) != before
+
+
+@pytest.mark.filterwarnings("ignore:.*predictions are missing")
+def test_unknown_categories_and_missing_labels(client):
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4] * 2, "kind": list("aabbbaab"), "y": [0, 1, 0, 1, 1, 0, 1, 0]})
+    parts = dd.from_pandas(frame, npartitions=3)
+    assert_same(
+        fastgd.fit(parts[["kind"]].astype({"kind": "category"}), parts["y"]), fastgd.fit(frame[["kind"]], frame["y"])
+    )
+    holed = dd.from_pandas(pd.DataFrame({"x": [1, 2, np.nan, 4]}), npartitions=2)
+    assert (
+        fastgd.fit(frame[["x"]], frame["y"].map({0: "no", 1: "yes"}), loss="log_loss").predict(holed).compute()[2]
+        is None
+    )
+    with pytest.raises(ValueError, match="cannot hold a missing"):
+        fastgd.fit(frame[["x"]], frame["y"], loss="log_loss").predict(holed).compute()

@@ -127,3 +127,13 @@ def test_a_pickled_estimator_resumes_exactly(model):
 def test_partial_fit_goes_on_from_fit():
     X, y, _ = problem(200, 3)
     assert_same(GDRegressor().fit(X[:150], y[:150]).partial_fit(X[150:], y[150:]).result_, fastgd.fit(X, y))
+
+
+@pytest.mark.filterwarnings("ignore:.*predictions are missing")
+def test_score_takes_the_rows_as_fit_does():
+    X = pd.DataFrame({"x": [3.0, 1, 4, np.nan, 6, 5]})
+    for model, y in (
+        (GDRegressor(missing="drop"), 2 * X["x"]),
+        (GDClassifier(missing="drop"), (X["x"] > 3).map({True: "a", False: "b"})),
+    ):
+        assert model.fit(X.sort_values("x"), y).score(X.sort_values("x"), y) == pytest.approx(1)

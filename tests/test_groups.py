@@ -50,7 +50,8 @@ def test_keys_in_several_columns_of_any_type(rng, tmp_path):
         shop=rng.choice(["x", "y"], 300), day=rng.choice([datetime.date(2020, 1, 1), datetime.date(2020, 1, 2)], 300)
     )
     frame["hour"] = pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(rng.integers(2, size=300), "h")
-    names = ["shop", "day", "hour"]
+    frame["month"], frame["band"] = pd.Period("2020-01", "M"), pd.cut(np.ones(300), [0, 2])
+    names = ["shop", "day", "hour", "month", "band"]
     result = fastgd.fit_groups(frame, y, names)
     assert (result.coef.index.names, result.coef.shape) == (names, (8, 2))
     for key, part in frame.groupby(names):

@@ -83,3 +83,9 @@ def test_units_and_domains(unit):
 def test_a_rate_that_blows_up():
     with pytest.raises(fastgd.DivergenceError, match="learning_rate"):
         fastgd.minimize(bowl, [3, 2], learning_rate=3.0)
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "newton", "gd"])
+def test_a_saddle_is_no_minimum(solver):
+    with pytest.warns(fastgd.ConvergenceWarning, match="saddle"):
+        assert not fastgd.minimize(lambda x: x[0] ** 2 - x[1] ** 2, [1, 0], solver=solver).converged

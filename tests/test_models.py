@@ -2,6 +2,7 @@
 
 import functools
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse, special
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_iris
-from support import KINDS, assert_same, objective, problem
+from support import KINDS, assert_same, objective, problem, theta
 
 import fastgd
 from fastgd import reference
@@ -154,3 +155,60 @@ def test_wide_data_needs_no_square_matrix(kind, l1_ratio, rng):
             np.maximum(np.abs(gradient) - 0.02 * l1_ratio, 0),
         )
         assert np.abs(excess).max() < 1e-5
+
+
+@pytest.mark.parametrize("solver", ["auto", "gd", "sgd"])
+@pytest.mark.parametrize("wild", [1e6, 1e12, 1e37])
+def test_huber_ignores_a_fill_value(solver, wild, rng):
+    X = rng.standard_normal((100, 3))
+    y = X @ [1, -2, 3] + 4 + 0.1 * rng.standard_normal(100)
+    y[0] = wild
+    assert_allclose(theta(fastgd.fit(X, y, loss="huber", solver=solver, random_state=0)), [1, -2, 3, 4], atol=0.05)
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs", "gd", "sgd"])
+@pytest.mark.parametrize("kind", ["huber", "poisson", "binary"])
+def test_a_quartic_in_the_calendar_year(kind, solver, rng):
+    year = rng.uniform(1990, 2020, 300)
+    counts, loss = rng.poisson(np.exp(((year - 2005) / 15) ** 4)), problem(1, 1, kind)[2]
+    y = counts > 1 if kind == "binary" else counts
+    raw = fastgd.fit(np.vander(year, 5)[:, :-1], y, solver=solver, random_state=0, **loss)
+    centred = fastgd.fit(np.vander(year - 2005, 5)[:, :-1], y, **loss)
+    assert raw.objective == pytest.approx(centred.objective, rel=1e-3 if solver == "sgd" else 1e-6)
+    if solver != "sgd" and kind != "huber":
+        assert raw.summary()["std_err"].iloc[0] == pytest.approx(centred.summary()["std_err"].iloc[0], rel=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 1e-4}, {"alpha": 1e-4, "loss": "log_loss"}])
+def test_a_weak_direction_among_many_sparse_columns(options, rng):
+    start, length = 1.7e9 + 3e8 * rng.random(3000), rng.uniform(0, 10, 3000)
+    X = sparse.hstack(
+        [sparse.random(3000, 1000, density=0.002, random_state=0), np.column_stack([start, start + length])]
+    )
+    y = length + rng.standard_normal(3000)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fastgd.ConvergenceWarning)
+        result = fastgd.fit(X, y > 5 if "loss" in options else y, **options)
+    assert result.coef[-1] > 0.9
+
+
+@pytest.mark.parametrize("kind", ["squared_error", "poisson"])
+def test_wide_sparse_ridge_on_raw_scales(kind, rng):
+    X, y, loss = problem(90, 3000, kind)
+    X *= (rng.random(X.shape) < 0.03) * 10 ** rng.uniform(0, 4, 3000)
+    dense = fastgd.fit(X, y, alpha=0.01, **loss)
+    assert fastgd.fit(sparse.csr_array(X), y, alpha=0.01, **loss).objective == pytest.approx(dense.objective, rel=1e-8)
+
+
+@pytest.mark.parametrize("solver", ["newton", "gd", "sgd"])
+def test_poisson_far_from_its_optimum(solver):
+    X, y, loss = problem(100, 3, "poisson")
+    options = loss | {"solver": solver, "random_state": 0}
+    assert_same(fastgd.fit(X, y, coef_init=[1e3] * 3, **options), fastgd.fit(X, y, **loss), 0.02)
+    large = fastgd.fit(np.column_stack([X, np.ones(100)]), y * 1e6, fit_intercept=False, **options)
+    assert_allclose(large.coef, theta(fastgd.fit(X, y * 1e6, **loss)), atol=0.02)
+
+
+def test_a_perfect_fit_on_a_singular_hessian_converges():
+    X, y, _ = problem(60, 200)
+    assert fastgd.fit(sparse.csr_array(X), y, solver="newton").objective < 1e-20

@@ -160,6 +160,7 @@ def test_imports_run_one_way():
             "objective",
             "loss_sums",
             "linear",
+            "rotation",
             "wide",
             "grouped_fits",
             "prediction",

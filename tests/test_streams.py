@@ -87,3 +87,15 @@ print(result.n_rows * 160 / cap, result.coef[0])
     ratio, slope = map(float, run_python(code).split())
     assert ratio >= 5
     assert_allclose(slope, 3, atol=0.02)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_a_level_that_no_fitted_row_has_is_unseen(loss, rng):
+    X = pd.DataFrame({"x": rng.random(40), "kind": pd.Categorical(["a"] + ["b", "c", "e"] * 13, list("abcde"))})
+    y = np.append(np.nan, rng.poisson(3, 39))
+    streamed, whole = (
+        fastgd.fit_stream([(X[:9], y[:9]), (X[9:], y[9:])], missing="drop", loss=loss),
+        fastgd.fit(X, y, missing="drop", loss=loss),
+    )
+    assert streamed.feature_names == whole.feature_names == ["x", "kind[c]", "kind[e]"]
+    assert_allclose(streamed.summary(), whole.summary())

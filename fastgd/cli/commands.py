@@ -177,6 +177,8 @@ def predict(flags: Any) -> None:
     import pandas
 
     _refuse_overwriting([flags.file, flags.model], [flags.output])
+    if (flags.output or "").lower().endswith((".parquet", ".xlsx", ".gz")):
+        raise ValueError(f"predictions are written as plain CSV; give {flags.output} another ending")
     model = load(flags.model)
     if not isinstance(model, FitResult):
         raise ValueError(f"{flags.model} holds a model for each group; use fastgd.load and its predict in Python")

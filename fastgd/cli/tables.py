@@ -34,7 +34,10 @@ class Table:
         if os.path.exists(path) and not os.path.isfile(path):
             raise ValueError(f"{path} is not a regular file; save the table as one first")
         with open(path, "rb") as file:
-            self._is_parquet = file.read(4) == b"PAR1"
+            start = file.read(4)
+        if start.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            raise ValueError(f"{path} is compressed or a workbook; unpack it, or save the sheet as CSV")
+        self._is_parquet = start == b"PAR1"
         if self._is_parquet:
             self._parquet = import_extra("pyarrow.parquet", "parquet").ParquetFile(path)
             index = (self._parquet.schema_arrow.pandas_metadata or {}).get("index_columns", [])
@@ -51,6 +54,7 @@ class Table:
                 layout.has_header,
                 os.path.getsize(path),
             )
+            self._text = {name or f"col{j + 1}" for j, name in enumerate(layout.names) if layout.is_text[j]}
             if layout.n_titles:
                 note(f"skipped {layout.n_titles} line{'s' * (layout.n_titles > 1)} of title above the table")
         self.names = [name or f"col{j + 1}" for j, name in enumerate(self._given)]
@@ -96,7 +100,7 @@ class Table:
             warnings.simplefilter("error", pandas.errors.ParserWarning)
             try:
                 for frame in self._read_parquet() if self._is_parquet else self._read_text(as_text):
-                    if len(frame := self._tidy(frame)):
+                    if len(frame := self._tidy(frame, as_text)):
                         yield frame
             except (pandas.errors.ParserError, pandas.errors.ParserWarning) as error:
                 raise ValueError(
@@ -115,34 +119,39 @@ class Table:
         import pandas
 
         layout, flags = self._layout, self._flags
-        text = {name for name, is_text in zip(self.names, layout.is_text) if is_text} | set(as_text)
+        text = self._text | set(as_text)
         read = pandas.read_csv(
             self.path, sep=layout.separator, header=None, names=self.names, index_col=False, skiprows=layout.skipped,
             skip_blank_lines=False, skipinitialspace=True, encoding=flags.encoding, decimal=flags.decimal,
-            thousands=flags.thousands, dtype=dict.fromkeys(text, "category"), keep_default_na=False, compression=None,
-            na_values={name: list(MISSING if name in text else MISSING_NUMBER) for name in self.names},
+            thousands=flags.thousands, dtype=dict.fromkeys(text, object), keep_default_na=False, compression=None,
+            na_values={name: [""] if name in text else list(MISSING_NUMBER) for name in self.names},
             chunksize=self.chunk_rows,
         )  # fmt: skip
         for frame in read if self.chunk_rows else [read]:
             frame.index += layout.skipped + 1
             yield frame
 
-    def _tidy(self, frame: Any) -> Any:
+    def _tidy(self, frame: Any, as_text: list[str]) -> Any:
         import pandas
 
         for name in frame.columns[[dtype.kind == "O" for dtype in frame.dtypes]] if not self._is_parquet else ():
             column = frame[name]
-            if column.dtype == "category":
-                levels = column.cat.categories.astype(str).str.strip()
-                numbers, levels = pandas.factorize(levels.where(~levels.isin(MISSING)), sort=True)
-                frame[name] = pandas.Categorical.from_codes(np.append(numbers, -1)[column.cat.codes], levels)
+            if name in self._text or name in as_text:
+                codes, levels = pandas.factorize(column)
+                levels = levels.astype(str).str.strip()
+                is_missing = levels.isin([""] if name in as_text else MISSING)  # NA may be North America
+                numbers, levels = pandas.factorize(levels.where(~is_missing), sort=True)
+                frame[name] = pandas.Categorical.from_codes(np.append(numbers, -1)[codes], levels)
             else:  # numbers, but for some cells: perhaps only marks for missing with spaces after them
                 cells = column.map(lambda cell: cell.strip() if isinstance(cell, str) else cell)
                 cells = cells.mask(cells.isin(MISSING_NUMBER))
                 numbers = pandas.to_numeric(cells, errors="coerce") if self._flags.decimal == "." else cells
                 frame[name] = numbers if numbers.count() == cells.count() else cells
         if not self._is_parquet and (blank := frame.iloc[:, -1].isna()).any():
-            frame = frame.drop(index=blank.index[blank][frame[blank].isna().all(axis=1)])
+            lines = blank.index[blank][frame[blank].isna().all(axis=1)]
+            frame = frame.drop(index=lines)
+            if frame.shape[1] == 1 and len(frame) and lines[0] < frame.index[-1]:
+                note(f"skipped blank lines, from line {lines[0]}; write NA in one that stands for a missing value")
         return frame
 
     def unused_columns(self, frame: Any) -> list[str]:
@@ -154,7 +163,9 @@ class Table:
         ]
         for name, given in zip(self.names, self._given):
             column, is_first = frame[name], name == next((other for other in self.names if other not in unused), None)
-            if name in self._labels or (is_first and not given and column.dtype.kind != "f" and column.is_unique):
+            if name in self._labels or (
+                is_first and not given and column.dtype.kind != "f" and (column.is_unique or column.dtype.kind == "i")
+            ):
                 unused.append(name)
             elif (
                 name not in unused

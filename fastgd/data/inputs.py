@@ -151,11 +151,18 @@ def _drop_unused_classes(classes: Array, numbers: Array, used_rows: Any) -> tupl
 
 
 def prepare(
-    X: Any, y: Any, weights: Any, options: Options, schema: Schema | None = None, is_part: bool = False
+    X: Any,
+    y: Any,
+    weights: Any,
+    options: Options,
+    schema: Schema | None = None,
+    is_part: bool = False,
+    is_reread: bool = False,
 ) -> tuple[Rows, Array | None]:
     """Checked rows, and the positions of those kept if any were dropped.
 
     A part of larger data may be empty, and keeps its unused levels; those after the first are given its `schema`.
+    If it `is_reread`, a level that the schema lacks is known to occur only in rows that do not count.
     """
     frame: Any = None if type(X) is np.ndarray else as_pandas(X)
     index = X.index if frame is not None and is_pandas(X) else None
@@ -163,7 +170,7 @@ def prepare(
     if frame is None:
         matrix = as_matrix(X, options.n_jobs)
     elif schema is not None:
-        columns = _encode_part(frame, schema)
+        columns = _encode_part(frame, schema, is_reread)
     elif (values := plain_values(frame)) is not None:
         schema, matrix = Schema(column_names(frame), {}, options.fit_intercept), DenseMatrix(values)
     else:
@@ -216,18 +223,18 @@ def prepare(
         assert schema is not None and columns is not None
         if not is_part:
             drop_unused_levels(schema, columns, used_rows)
-        matrix = schema.matrix(columns)
+        matrix = schema.matrix(columns, is_part)
     Y = frozen(as_floats(y[None] if y.ndim == 1 else y.T))
     about = Description(matrix.p, len(Y), y.ndim == 1, schema, names, classes, matrix.sparse)
     weights = frozen(weights) if len(weights) else NO_WEIGHTS
     return Rows(matrix, Y, weights, about, options.n_jobs, n - matrix.n, index), kept
 
 
-def _encode_part(frame: Any, schema: Schema) -> list[Array]:
-    if extra := [name for name in column_names(frame) if name not in set(schema.names)]:
+def _encode_part(frame: Any, schema: Schema, is_reread: bool) -> list[Array]:
+    if extra := sorted(set(column_names(frame)) - set(schema.names)):
         raise ValueError(f"X has the column {extra[0]!r}, which the first rows lack")
-    encoded = schema.encode(frame)
-    for name, levels in encoded.unseen.items():
+    encoded = schema.encode(frame, is_reread)
+    for name, levels in () if is_reread else encoded.unseen.items():
         raise ValueError(
             f"column {name!r} has the level {levels[0]!r}, which the first rows lack; "
             "give the column a pandas.CategoricalDtype that lists every level"

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ..options import Options
 from .inputs import aligned, prepare
 from .rows import Description
-from .schema import is_pandas
+from .schema import is_pandas, level_name, refuse_text
 from .stream import naming, prepare_part
 
 _FAN_IN = 8
@@ -69,16 +69,18 @@ def _run_part(work: Callable[..., Any], number: int, *chunk: Any) -> Any:
     return work(chunk, f"partition {number}")
 
 
+@dataclass
 class _Work:
     """A task with its arguments, sealed so that Dask does not take them for a part of its graph."""
 
-    def __init__(
-        self, options: Options, about: Description, task: Callable[..., Any], arguments: tuple[Any, ...]
-    ) -> None:
-        self.options, self.about, self.task, self.arguments = options, about, task, arguments
+    options: Options
+    about: Description
+    is_reread: bool
+    task: Callable[..., Any]
+    arguments: tuple[Any, ...]
 
     def __call__(self, chunk: Any, name: str) -> Any:
-        rows = prepare_part(chunk, self.options, self.about, name)
+        rows = prepare_part(chunk, self.options, self.about, name, self.is_reread)
         with naming(name):
             return None if rows is None else self.task(rows, *self.arguments)
 
@@ -92,6 +94,7 @@ class Partitions:
     """A source over a Dask array or DataFrame."""
 
     repeatable = True
+    _is_reread = False
 
     def __init__(self, X: Any, y: Any, weights: Any, options: Options) -> None:
         import dask
@@ -129,7 +132,10 @@ class Partitions:
     def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
         import dask
 
-        run = dask.delayed(functools.partial(_run_part, _Work(self._options, self.about, task, arguments)), pure=False)
+        run = dask.delayed(
+            functools.partial(_run_part, _Work(self._options, self.about, self._is_reread, task, arguments)), pure=False
+        )
+        self._is_reread = True
         parts = [run(number, *chunk) for number, chunk in enumerate(self._chunks)]
         while len(parts) > _FAN_IN:
             parts = [dask.delayed(_add_up, pure=False)(*parts[k : k + _FAN_IN]) for k in range(0, len(parts), _FAN_IN)]
@@ -139,20 +145,38 @@ class Partitions:
         return total
 
 
+def _count_levels(column: Any) -> Any:
+    return column.astype(object).value_counts()
+
+
+def _with_levels(frame: Any, dtypes: dict[Any, Any]) -> Any:
+    return frame.astype(dict.fromkeys(dtypes, object)).astype(dtypes)
+
+
 def _categorise(X: Any, names: list[Any]) -> Any:
     """Every partition must encode the same levels, which takes a pass to learn."""
     import dask
     import pandas
 
-    from .schema import level_name, refuse_text
-
     dtypes = {}
-    for name, counts in zip(names, dask.compute(*(X[name].value_counts() for name in names))):
-        counts = counts[counts > 0]
+    for name, counts in zip(
+        names, dask.compute(*(X[name].map_partitions(_count_levels, meta=(name, int)) for name in names))
+    ):
+        counts = counts.groupby(level=0).sum()
         if X[name].dtype != "category":
             refuse_text(str(name), [level_name(level) for level in counts.index], counts.to_numpy())
         dtypes[name] = pandas.CategoricalDtype(sorted(counts.index.tolist()))
-    return X.assign(**{name: X[name].astype(object) for name in names if X[name].dtype == "category"}).astype(dtypes)
+    return X.map_partitions(_with_levels, dtypes, meta=_with_levels(X._meta, dtypes))
+
+
+def _keeping_type(function: Callable[[Any], Any], dtype: Any, part: Any) -> Any:
+    values = function(part)
+    if values.dtype != dtype and dtype != np.dtype(object):
+        raise ValueError(
+            f"a lazy array of {dtype} labels cannot hold a missing prediction; "
+            "drop the incomplete rows, or use predict_proba"
+        )
+    return values.astype(dtype, copy=False)
 
 
 def map_rows(function: Callable[[Any], Any], X: Any, trailing: tuple[int, ...], like: Any = None) -> Any:
@@ -160,10 +184,10 @@ def map_rows(function: Callable[[Any], Any], X: Any, trailing: tuple[int, ...], 
     import dask
     import dask.array
 
-    X, dtype = _by_rows(X), float if like is None else like.dtype
+    X, dtype = _by_rows(X), np.dtype(float if like is None else object if like.dtype.kind == "U" else like.dtype)
     lengths = [np.nan] * X.npartitions if _is_frame(X) else X.chunks[0]
     parts = _delayed_parts(X)
-    run = dask.delayed(function, pure=False)
+    run = dask.delayed(functools.partial(_keeping_type, function, dtype), pure=False)
     return dask.array.concatenate(
         [dask.array.from_delayed(run(part), (n, *trailing), dtype) for part, n in zip(parts, lengths)]
     )

@@ -140,8 +140,8 @@ class Schema:
             )
         ]
 
-    def encode(self, frame: Any) -> Encoded:
-        """Match the frame's columns by name; any others are left aside."""
+    def encode(self, frame: Any, forgives: bool = False) -> Encoded:
+        """Match columns by name, leaving any others aside. If it `forgives`, an unseen level counts as the first."""
         found = dict(zip(column_names(frame), (column for _, column in frame.items())))
         if absent := [name for name in self.names if name not in found]:
             raise ValueError(f"X lacks the column{'s' * (len(absent) > 1)} {', '.join(map(repr, absent[:10]))}")
@@ -153,12 +153,12 @@ class Schema:
                 counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
                 if name not in self.levels and counts.any():
                     refuse_text(name, levels, counts, as_categories=False)
-                values = (
-                    _renumber(codes, levels, self.levels[name]) if name in self.levels else np.full(len(codes), np.nan)
-                )
-                known = set(self.levels.get(name, ()))
-                if unseen := [level for level, count in zip(levels, counts) if count and level not in known]:
+                numbers = _level_numbers(levels, self.levels.get(name, []))
+                values = numbers[codes] if name in self.levels else np.full(len(codes), np.nan)
+                if unseen := [levels[k] for k in np.flatnonzero((numbers[:-1] < 0) & (counts > 0))]:
                     encoded.unseen[name] = unseen
+                    if forgives:
+                        values = np.where((values < 0) & (codes >= 0), 0, values)
             encoded.columns.append(values)
         return encoded
 
@@ -171,12 +171,24 @@ class Schema:
         }
         return {name: mask for name, mask in masks.items() if mask.any()}
 
-    def matrix(self, columns: list[Array]) -> Matrix:
-        first = int(self.drops_first)
-        if (
-            sum(map(len, self.levels.values())) > _MOST_DENSE_LEVELS
-            and len(columns[0]) * len(self.features) > 64 * SMALL
-        ):
+    def without_unused_levels(self, shares: Array) -> tuple["Schema", list[int]]:
+        """Given each feature's mean: the schema of the levels that occur, and which features it keeps."""
+        schema, start, first = Schema(self.names, {}, self.drops_first), 0, int(self.drops_first)
+        kept: list[int] = []
+        for name in self.names:
+            width = len(self.levels[name]) - first if name in self.levels else 1
+            if name in self.levels:
+                own = shares[start : start + width]
+                used = np.flatnonzero(np.append([1 - own.sum()] * first, own) > 1e-13)
+                schema.levels[name] = [self.levels[name][k] for k in used]
+            kept += (start + used[first:] - first).tolist() if name in self.levels else [start]
+            start += width
+        return schema, kept
+
+    def matrix(self, columns: list[Array], is_part: bool = False) -> Matrix:
+        """Sparse where there are many levels, unless it is small and no other part has to be of the same kind."""
+        first, is_large = int(self.drops_first), is_part or len(columns[0]) * len(self.features) > 64 * SMALL
+        if is_large and sum(map(len, self.levels.values())) > _MOST_DENSE_LEVELS:
             return SparseMatrix(self._sparse(columns))
         lines: list[Array] = []
         for name, values in zip(self.names, columns):
@@ -200,8 +212,16 @@ class Schema:
 
 
 def _renumber(codes: Array, levels: list[str], known: list[str]) -> Array:
-    numbers = {level: k for k, level in enumerate(known)}
-    return np.array([*(numbers.get(level, -1) for level in levels), -1], np.min_scalar_type(-len(known) - 1))[codes]
+    return _level_numbers(levels, known)[codes]
+
+
+def _level_numbers(levels: list[str], known: list[str]) -> Array:
+    """Each level's place in `known`, or -1; and -1 last, for missing values. A file may write the code 3 as 3.0."""
+    numbers = {level.removesuffix(".0"): k for k, level in enumerate(known)} | {
+        level: k for k, level in enumerate(known)
+    }
+    found = [numbers.get(level, numbers.get(level.removesuffix(".0"), -1)) for level in levels]
+    return np.array([*found, -1], np.min_scalar_type(-len(known) - 1))
 
 
 def column_names(frame: Any) -> list[str]:

@@ -15,7 +15,9 @@ def _is_empty(values: Any) -> bool:
     return not values if isinstance(values, list) else getattr(values, "shape", ())[:1] == (0,)
 
 
-def prepare_part(chunk: Any, options: Options, about: Description | None, name: str) -> Rows | None:
+def prepare_part(
+    chunk: Any, options: Options, about: Description | None, name: str, is_reread: bool = False
+) -> Rows | None:
     """One chunk or partition, checked against the first and numbered by the classes of all; None if it is empty."""
     if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
         raise TypeError(f"{name} must be (X, y) or (X, y, sample_weight), not {type(chunk).__name__}")
@@ -23,7 +25,7 @@ def prepare_part(chunk: Any, options: Options, about: Description | None, name: 
     if all(_is_empty(part) for part in (X, y)):
         return None
     with naming(name):
-        rows = prepare(X, y, weights, options, about.schema if about else None, is_part=True)[0]
+        rows = prepare(X, y, weights, options, about.schema if about else None, True, is_reread)[0]
         if about is not None:
             if (rows.X.p, len(rows.Y)) != (about.p, about.n_targets):
                 raise ValueError(
@@ -76,7 +78,9 @@ class Stream:
         self._passes += 1
         try:
             for number, chunk in chunks:
-                if (rows := prepare_part(chunk, self._options, self.about, f"chunk {number}")) is None:
+                if (
+                    rows := prepare_part(chunk, self._options, self.about, f"chunk {number}", self._passes > 1)
+                ) is None:
                     continue
                 with naming(f"chunk {number}"):
                     part = task(rows, *arguments)

@@ -132,6 +132,7 @@ class Family:
     build: Callable[[float, int], Loss]  # from Huber's threshold and the number of classes
     link: Callable[[Any], Any] | None = None  # mean to score; None where the loss depends on y - z alone
     inverse_link: Callable[[Any], Any] | None = None
+    bend: Callable[[Array], Array] | None = None  # the (k, k) curvature at k scores, if y has no say in it
     takes_labels: bool = False
     lowest_target: float = -np.inf
     unbounded: str = ""  # why the optimum can lie at infinity
@@ -142,6 +143,11 @@ def _log_odds(shares: Array) -> Array:
     return logs[1:] - logs[0] if len(shares) == 2 else logs - logs.mean()
 
 
+def _class_curvature(scores: Array) -> Array:
+    shares = np.exp(scores) / (np.exp(scores).sum() + (len(scores) == 1))
+    return np.diag(shares) - np.outer(shares, shares)
+
+
 FAMILIES = {
     "squared_error": Family(lambda delta, k: SquaredError()),
     "huber": Family(lambda delta, k: Huber(delta)),
@@ -149,12 +155,14 @@ FAMILIES = {
         lambda delta, k: Poisson(),
         np.log,
         lambda z: np.exp(np.minimum(z, 709.0)),
+        bend=lambda z: np.exp(z)[None],
         lowest_target=0.0,
         unbounded="some zero counts are perfectly separated from the rest (separation)",
     ),
     "log_loss": Family(
         lambda delta, k: Logistic() if k == 2 else Softmax(k),
         _log_odds,
+        bend=_class_curvature,
         takes_labels=True,
         unbounded="the classes are separable, wholly or in part (perfect separation)",
     ),

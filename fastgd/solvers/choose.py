@@ -15,7 +15,7 @@ from ..linear import LinearObjective, QuadraticObjective
 from ..loss_sums import LARGEST_HESSIAN, second_order_cost
 from ..moments import Moments, survey
 from ..options import Options
-from ..wide import RotatedObjective, Rotation
+from ..rotation import RotatedObjective, Rotation, apart, into_row_space
 from .base import Saved, SideBySide, Solver
 from .conjugate import Conjugate, Steepest
 from .gd import GradientDescent
@@ -40,8 +40,8 @@ def wants_full_moments(source: Source, options: Options) -> bool:
     if solver == "newton":
         size = (p + 1) * (len(classes) if classes is not None and len(classes) > 2 else 1)
         require_memory(_MATRIX_COPIES * size**2, f"Newton's method on {size:,} parameters", _INSTEAD)
-    if options.loss != "squared_error":
-        return False
+    if options.loss != "squared_error":  # they give the first Hessian, and show whether the columns are too close
+        return isinstance(source, Rows) and p <= _FEW_COLUMNS and options.learning_rate == "auto"
     if p <= 32 and solver != "sgd":
         return True
     if not isinstance(source, Rows):
@@ -84,24 +84,22 @@ def _solves_directly(source: Source, moments: Moments, options: Options) -> bool
 
 
 def _objective(source: Source, moments: Moments, options: Options, target: int, delta: float) -> LinearObjective:
-    return (QuadraticObjective if moments.full else LinearObjective)(source, moments, options, target, delta)
+    kind = QuadraticObjective if moments.full and options.loss == "squared_error" else LinearObjective
+    return kind(source, moments, options, target, delta)
 
 
 def _rotation(source: Source, moments: Moments, options: Options) -> Rotation | None:
-    """Scaling the columns of a wide ridge problem conditions it badly, so uneven ones are rotated instead."""
-    if not (
-        isinstance(source, Rows)
-        and _is_wide(source)
-        and options.l2
-        and not options.l1
-        and options.learning_rate == "auto"
-    ):
+    if not isinstance(source, Rows) or options.l1 or options.learning_rate != "auto":
         return None
-    X, variance = source.X, moments.variance[: source.X.p]
+    X, variance, intercept = source.X, moments.variance[: source.X.p], bool(options.fit_intercept)
+    if moments.full and options.loss != "squared_error" and not X.sparse and fits_in_memory(2 * X.entries):
+        return apart(source, moments, intercept)
+    if moments.full or not (_is_wide(source) and options.l2 and X.n < LARGEST_HESSIAN):
+        return None
     is_worth_it = X.n <= _FEW_COLUMNS or variance.max() > 100 * np.median(variance)
-    if moments.full or not is_worth_it or X.n >= LARGEST_HESSIAN or not fits_in_memory(_direct_floats(source)):
-        return None
-    return Rotation(source, moments, bool(options.fit_intercept))
+    return (
+        into_row_space(source, moments, intercept) if is_worth_it and fits_in_memory(_direct_floats(source)) else None
+    )
 
 
 def _has_hessian(objective: LinearObjective) -> bool:
@@ -132,7 +130,8 @@ def _second_order(
     if is_auto and objective.l1 and isinstance(objective.source, Rows) and objective.p > _FEW_COLUMNS:
 
         def solve(rows: Rows, parameters: Array, tol: float) -> Solver:
-            moments = survey(rows, wants_full_moments(rows, replace(objective.options, solver="auto")))
+            full = wants_full_moments(rows, replace(objective.options, solver="auto"))
+            moments = survey(rows, full, robustly=bool(objective.delta))
             part = _objective(rows, moments, objective.options, 0, objective.delta)
             method = "newton" if part.cost(HESSIAN) <= 60 else "lbfgs"
             return _finish(_second_order(part, method, tol, part.from_user(parameters), {}, confirm=False))
@@ -177,7 +176,9 @@ def _one_target(objective: LinearObjective, options: Options, start: Array | Non
     method = options.solver
     if "problem" in saved and saved["problem"] != _fingerprint(objective):
         saved = {name: saved[name] for name in ("epochs", "steps", "key") if name in saved}
-    theta = objective.null_model() if start is None else objective.balanced(objective.from_user(start))
+    theta = objective.null_model()
+    if start is not None and options.learning_rate == "auto":
+        theta = objective.within_reach(objective.balanced(objective.from_user(start)))
     if method not in ("gd", "sgd"):
         return _second_order(objective, method, options.tol, theta, saved)
     judge = _judge(objective, _TOLERANCES[method] if isinstance(options.tol, str) else options.tol)

@@ -19,6 +19,7 @@ _PATIENCE = 10  # steps without a visible gain, after which rounding has had the
 class Descent(Solver):
     flatness = 0.9
     damping = 0.0
+    is_singular = False
 
     def __init__(self, objective: Objective, judge: Judge, start: Array, saved: Saved) -> None:
         self.objective, self.judge = objective, judge
@@ -63,6 +64,7 @@ class Descent(Solver):
             np.einsum("ii->i", self._hessian)[:] *= 1 + self.damping
         else:
             self.metric: Metric = self.objective.metric(point, self.damping)
+            self.is_singular = self.metric.damping > self.damping
 
     def find_direction(self, gradient: Array, mask: Array | None) -> tuple[Array, float]:
         """A downhill direction among the parameters in `mask`, and an estimate of the gap."""
@@ -106,6 +108,11 @@ class Descent(Solver):
             return self._aim()
         self.stalled = self.stalled or not self.slope < 0 or self._idle > _PATIENCE
         self.test()
+        can_do_better = GRADIENT < self.metric_order < HESSIAN and objective.cost(HESSIAN) < math.inf
+        if self.stalled and can_do_better and self.finished and not (self.converged or self.judge.separated):
+            self.stalled, self._idle, self._least_gap = False, 0, math.inf
+            self._arrive(objective.evaluate(point.theta, HESSIAN))
+            self._aim()
 
     def point_to_judge(self) -> Point:
         return self.point

@@ -73,5 +73,7 @@ class LBFGS(Descent):
 
     def trusts_gap(self) -> bool:
         gradient, l2 = self.objective.pseudo_gradient(self.point), self.objective.l2
-        is_bounded = inner(gradient, gradient) <= 2e-9 * l2 * self.point.value  # strong convexity
-        return is_bounded or (self.metric_order == HESSIAN and not self.objective.is_quadratic)
+        is_bounded = inner(gradient, gradient) <= 2e-9 * l2 * self.objective.yardstick(
+            self.point.value
+        )  # strong convexity
+        return is_bounded or (self.metric_order == HESSIAN and not self.is_singular and not self.objective.is_quadratic)

@@ -27,16 +27,21 @@ class Judge:
         self._recheck_below = math.inf
 
     def allowed(self, value: float) -> float:
-        return (self.tol or 0.0) ** 2 * max(value, PERFECT * self.objective.null)
+        return (self.tol or 0.0) ** 2 * max(self.objective.yardstick(value), PERFECT * self.objective.null)
 
     def accepts(self, point: Point, gap: float, step: Array, trusted: bool, stalled: bool = False) -> bool:
         """Whether to stop at `point`, from which `step` is expected to gain `gap`."""
+        objective, value = self.objective, point.value
         if self.tol is None:
             return False
-        if 0 <= point.value < self.objective.separation_floor:
+        if 0 <= value < objective.separation_floor:
             self.separated = True
             return True
-        allowed = max(self.allowed(point.value), self.rounding(point.value) if stalled else 0.0)
+        if stalled and objective.is_quadratic:  # no objective is below zero
+            gap = min(gap, objective.exact_value(point.theta))
+        allowed = max(self.allowed(value), self.rounding(value) if stalled else 0.0)
+        if self._run_reference is None and not trusted:  # unconfirmed, it must leave room for a weak direction
+            return gap <= max(self.allowed(value) * min(1.0, self.tol / 10), stalled * self.rounding(value, 1e-9))
         if self._run_reference is None or (trusted and not stalled and not self.is_runaway(point, gap, step)):
             return gap <= allowed
         if not (stalled or (gap <= self._recheck_below and (gap <= allowed or self.is_runaway(point, gap, step)))):
@@ -55,9 +60,10 @@ class Judge:
     def is_runaway(self, point: Point, gap: float, step: Array) -> bool:
         return gap <= NEARLY * point.value and self.objective.moves_scores_far(step)
 
-    def rounding(self, value: float) -> float:
-        """A gap that float64 cannot resolve."""
-        return 1e-11 * value + 1e-14 * math.sqrt(max(value, 0.0) * self.objective.null) + 1e-23 * self.objective.null
+    def rounding(self, value: float, share: float = 1.0) -> float:
+        """A gap that float64 cannot resolve, with a `share` of the part that is relative to the value."""
+        value, null = max(self.objective.yardstick(value), 0.0), self.objective.null
+        return share * (1e-11 * value + 1e-14 * math.sqrt(value * null)) + 1e-23 * null
 
     def _confirms(self, point: Point) -> bool:
         assert self._run_reference is not None

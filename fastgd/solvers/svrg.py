@@ -201,7 +201,9 @@ class VarianceReduced(Solver):
         gain = anchor.value - self.anchor.value
         is_slow = has_gained and not self._streak and gain > 0.3 * self._last_gain
         self._streak = self._streak + 1 if has_leapt or is_slow else 0
-        self._boldness = min(1.0, 1.25 * self._boldness) if has_gained else max(self._boldness / 2, 1e-4)
+        self._boldness = (
+            min(1.0, 1.25 * self._boldness) if has_gained else max(self._boldness / (2 if gain else 10), 1e-15)
+        )
         self._last_end, self._last_gain = end, gain
         if self.anchor.order != self._order():
             self.anchor = objective.evaluate(self.anchor.theta, self._order())
