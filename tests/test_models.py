@@ -192,7 +192,7 @@ def test_a_weak_direction_among_many_sparse_columns(options, rng):
     assert result.coef[-1] > 0.9
 
 
-@pytest.mark.parametrize("kind", ["squared_error", "poisson"])
+@pytest.mark.parametrize("kind", ["squared_error", "huber", "binary"])
 def test_wide_sparse_ridge_on_raw_scales(kind, rng):
     X, y, loss = problem(90, 3000, kind)
     X *= (rng.random(X.shape) < 0.03) * 10 ** rng.uniform(0, 4, 3000)

@@ -184,11 +184,13 @@ class VarianceReduced(Solver):
     @np.errstate(all="ignore")
     def _move_anchor(self, end: Array) -> None:
         objective, anchor = self.objective, self.anchor
-        limit = anchor.value + objective.noise(anchor.value)
 
         def is_taken(theta: Array) -> bool:
             point = objective.evaluate(theta, self._order())
-            self.anchor = point if point.value <= limit else anchor
+            rise = point.value - anchor.value
+            if abs(rise) <= objective.noise(anchor.value):  # lost in rounding, so go by the slopes
+                rise = inner(objective.pseudo_gradient(point) + objective.pseudo_gradient(anchor), theta - anchor.theta)
+            self.anchor = point if rise <= 0 else anchor
             return self.anchor is point
 
         leap = end + self._streak / (self._streak + 3) * (end - self._last_end)
@@ -202,7 +204,7 @@ class VarianceReduced(Solver):
         is_slow = has_gained and not self._streak and gain > 0.3 * self._last_gain
         self._streak = self._streak + 1 if has_leapt or is_slow else 0
         self._boldness = (
-            min(1.0, 1.25 * self._boldness) if has_gained else max(self._boldness / (2 if gain else 10), 1e-15)
+            min(1.0, 1.25 * self._boldness) if has_gained else max(self._boldness / (10 if self.anchor is anchor else 2), 1e-15)
         )
         self._last_end, self._last_gain = end, gain
         if self.anchor.order != self._order():
