@@ -12,7 +12,7 @@ from .data.matrices import pass_seconds
 from .data.rows import Source
 from .kernels import gd, normal_equations
 from .kernels.losses import FAMILIES
-from .kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN
+from .kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN, VALUE
 from .kernels.vectors import LANES, Array
 from .loss_sums import kernel_width, loss_sums, second_order_cost, second_shape
 from .moments import Moments, sparse_shift
@@ -132,6 +132,10 @@ class LinearObjective(Objective):
         if self.family.link and self.has_intercept and order and sums[0] > 10 * self.null:
             self._unsaturate(second, order)
         return self._point(theta, float(sums[0]), sums[1:split].reshape(self.k, -1), order, second)
+
+    def exact_value(self, theta: Array) -> float:
+        sums = self.source.reduce(loss_sums, self.loss, self.target, self.shift, theta.reshape(self.shape), VALUE)
+        return float(sums[0]) / self.moments.total + self.penalty(theta)
 
     def _second_at_null_model(self, order: int) -> Array:
         """Every row has the same curvature there, so the moments give the Hessian."""
@@ -288,7 +292,7 @@ class QuadraticObjective(LinearObjective):
         if not self.has_cancelled(theta, value):
             return value
         if self.moments.root is None:
-            return super().evaluate(theta).value if self.source.repeatable else value
+            return super().exact_value(theta) if self.source.repeatable else value
         line = np.append(theta[:-1], -1.0)
         residual, level = self.moments.root[:, self._kept] @ line, self._offset @ line + theta[-1]
         return float(residual @ residual / self.moments.total + level * level) / 2 + self.penalty(theta)

@@ -10,7 +10,7 @@ from .data.rows import Rows
 from .errors import fits_in_memory
 from .kernels import passes
 from .kernels.losses import FAMILIES, Loss
-from .kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN
+from .kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN, VALUE
 from .kernels.tiles import STRIP
 from .kernels.vectors import LANES, Array, padded
 from .threads import Spans, over_rows
@@ -75,10 +75,10 @@ def mean_loss(rows: Rows, loss: str, delta: Any, parameters: Array) -> float:
     total = 0.0
     for target, theta in enumerate(np.split(parameters, len(rows.Y))):
         function = FAMILIES[loss].build(float(deltas[target]), 0 if classes is None else len(classes))
-        total += loss_sums(rows, function, target, origin, theta.copy(), GRADIENT)[0]
+        total += loss_sums(rows, function, target, origin, theta.copy(), VALUE)[0]
     return total / rows.weights_or_ones().sum()
 
 
 def second_shape(k: int, m: int, order: int) -> tuple[int, int, int]:
     width = passes.product_width(m)
-    return ((0, 0, 0), (k, 2, passes.squares_width(m)), (k, width, width), (k * (k + 1) // 2, width, width))[order]
+    return ((0, 0, 0), (k, 2, passes.squares_width(m)), (k, width, width), (k * (k + 1) // 2, width, width))[max(order, GRADIENT)]

@@ -3,11 +3,11 @@
 from typing import Any
 
 from ..jit import helper, inlined, polymorphic
-from .tiles import SIDE, STRIP, diagonal_tile, square_tile, strip_tile
+from .tiles import SIDE, STRIP, TALL, tall_tile, diagonal_tile, square_tile, strip_tile
 from .vectors import LANES, Array, element, lane_sum, load, multiply_add, splat, square_root, store
 
 ROW_MULTIPLE = 4 * LANES  # the rows that `combine_lines` takes at a time
-_PANEL = 32 * SIDE  # lines that stay in the L2 cache while all the others pass by
+_PANEL = 120  # lines that stay in the L2 cache while the others pass by; a multiple of every tile's sides
 
 
 @polymorphic
@@ -58,8 +58,12 @@ def add_line_products(X: Any, following: int, block: Array, count: int, G: Array
     piece = 0.0
     for low in range(0, width, _PANEL):
         high = width if width < low + _PANEL else low + _PANEL
-        for top in range(0, high, SIDE):
-            for left in range(top if top > low else low, high, SIDE):
+        for top in range(0, low, TALL):
+            for left in range(low, high, SIDE):
+                tall_tile(block, top, block, left, count, G, top, (upcoming(X, following, count, int(piece)),))
+                piece += 2 * pace * TALL / SIDE
+        for top in range(low, high, SIDE):
+            for left in range(top, high, SIDE):
                 ahead = upcoming(X, following, count, int(piece)), upcoming(X, following, count, int(piece + pace))
                 piece += 2 * pace
                 if left == top:

@@ -41,12 +41,14 @@ def update(state: Iterate, rule: Rule, rate: float) -> None:
     """One step on every parameter at once."""
     for j in range(0, state.theta.size, LANES):
         w, penalised = load(state.theta, j), load(state.penalised, j)
-        step = (-rate * load(state.free, j)) * multiply_add(rule.l2 * penalised, w, load(state.gradient, j))
+        moved = w * (1.0 - (rate * rule.l2) * penalised)  # the gradient comes last, since each step waits on it
         if rule.momentum:
-            step = multiply_add(rule.momentum, load(state.velocity, j), step)
-        moved = soft_threshold(w + step, rate * rule.l1 * penalised) if rule.l1 else w + step
+            moved = multiply_add(rule.momentum, load(state.velocity, j), moved)
+        moved = multiply_add(-rate * load(state.free, j), load(state.gradient, j), moved)
+        if rule.l1:
+            moved = soft_threshold(moved, rate * rule.l1 * penalised)
         if rule.momentum:
-            store(state.velocity, j, moved - w if rule.l1 else step)
+            store(state.velocity, j, moved - w)
         if rule.average:
             store(state.total, j, load(state.total, j) + moved)
         store(state.theta, j, moved)

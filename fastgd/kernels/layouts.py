@@ -67,7 +67,7 @@ def row_dot(X: Layout, i: int, w: Array, offset: int) -> float:
     return lane_sum(total)
 
 
-@inlined
+@polymorphic
 def add_row(X: Layout, i: int, factor: float, w: Array, offset: int) -> None:
     """w.flat[offset:] += factor * X[i]."""
     for position in span(X, i):
@@ -183,16 +183,26 @@ class CompressedRows(NamedTuple):
         return 0.0
 
     def row_dot(self, i: int, w: Array, offset: int) -> float:
-        """In four sums, since one would wait on itself at every entry."""
-        at, last = element(self.starts, i), element(self.starts, i + 1)
+        """In four sums, since one would wait on itself at every entry. The last four take no branch to mispredict."""
+        at, last = element(self.starts, i), element(self.starts, i + 1) - 1
         z0 = z1 = z2 = z3 = 0.0
-        while at + 4 <= last:
-            z0, z1 = _add_entry(self, at, w, offset, z0), _add_entry(self, at + 1, w, offset, z1)
-            z2, z3 = _add_entry(self, at + 2, w, offset, z2), _add_entry(self, at + 3, w, offset, z3)
+        while at + 3 < last:
+            z0, z1 = z0 + _term(self, at, w, offset), z1 + _term(self, at + 1, w, offset)
+            z2, z3 = z2 + _term(self, at + 2, w, offset), z3 + _term(self, at + 3, w, offset)
             at += 4
-        while at < last:
-            z0, at = _add_entry(self, at, w, offset, z0), at + 1
+        if at <= last:
+            z0, z1 = z0 + _term(self, at, w, offset), z1 + (at < last) * _term(self, _upto(at + 1, last), w, offset)
+            z2 += (at + 1 < last) * _term(self, _upto(at + 2, last), w, offset)
+            z3 += (at + 2 < last) * _term(self, last, w, offset)
         return (z0 + z1) + (z2 + z3)
+
+    def add_row(self, i: int, factor: float, w: Array, offset: int) -> None:
+        at, last = element(self.starts, i), element(self.starts, i + 1) - 1
+        while at + 3 < last:
+            _add_four(self, (at, at + 1, at + 2, at + 3), factor, w, offset)
+            at += 4
+        if at <= last:
+            _add_four(self, (at, _upto(at + 1, last), _upto(at + 2, last), last), factor, w, offset)
 
     def prefetch_row(self, i: int, later: int) -> None:
         prefetch(self.starts, later)
@@ -250,5 +260,27 @@ class CompressedRows(NamedTuple):
 
 
 @inlined
-def _add_entry(X: CompressedRows, position: int, w: Array, offset: int, total: float) -> float:
-    return multiply_add(element(X.values, position), element(w, offset + as_index(element(X.columns, position))), total)
+def _upto(position: int, last: int) -> int:
+    return position if position < last else last
+
+
+@inlined
+def _term(X: CompressedRows, position: int, w: Array, offset: int) -> float:
+    return element(X.values, position) * element(w, offset + as_index(element(X.columns, position)))
+
+
+@inlined
+def _moved(X: CompressedRows, position: int, factor: float, w: Array, offset: int) -> tuple[int, float]:
+    j = offset + as_index(element(X.columns, position))
+    return j, multiply_add(factor, element(X.values, position), element(w, j))
+
+
+@inlined
+def _add_four(X: CompressedRows, at: tuple[int, int, int, int], factor: float, w: Array, offset: int) -> None:
+    """All are read before any is written, so a position that is given twice counts once."""
+    (j0, w0), (j1, w1) = _moved(X, at[0], factor, w, offset), _moved(X, at[1], factor, w, offset)
+    (j2, w2), (j3, w3) = _moved(X, at[2], factor, w, offset), _moved(X, at[3], factor, w, offset)
+    store(w, j0, w0)
+    store(w, j1, w1)
+    store(w, j2, w2)
+    store(w, j3, w3)

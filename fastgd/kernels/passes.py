@@ -25,7 +25,7 @@ from .vectors import (
     store,
 )
 
-GRADIENT, DIAGONAL, BLOCKS, HESSIAN = range(4)  # how much of the second derivative a pass takes
+VALUE, GRADIENT, DIAGONAL, BLOCKS, HESSIAN = range(-1, 4)  # how much a pass takes
 NONE_AHEAD, HALF_AHEAD, ALL_AHEAD = np.arange(3)  # see `load_block`; as literals, each would compile anew
 _LANE_NUMBERS = np.arange(float(LANES))
 
@@ -33,7 +33,7 @@ _LANE_NUMBERS = np.arange(float(LANES))
 def block_rows(n_lines: int, order: int, by_columns: bool = False) -> int:
     """Small blocks stay in L1. Columns are best read in long runs, and a wide Gram matrix visited seldom."""
     if order >= BLOCKS:
-        return 384 if n_lines > 320 else 64 if 6 < n_lines < 16 else 128
+        return 256 if n_lines > 320 else 64 if 6 < n_lines < 16 else 128
     if by_columns:
         return 128 if n_lines < 40 else 256 if n_lines < 2000 else max(32, ROW_MULTIPLE)
     return 128 if n_lines < 8 else 64 if n_lines < 28 else max(32, ROW_MULTIPLE)
@@ -134,10 +134,11 @@ def loss_sums(
     pair under HESSIAN. `work` has 2k + 2 lines. With one score, `scaled` may be `block`.
     """
     k, total = n_scores(loss), 0.0
+    halves = NONE_AHEAD if order >= BLOCKS else ALL_AHEAD if order == VALUE else HALF_AHEAD
     weights, h = work[2 * k], work[2 * k + 1]
     for start in range(first, last, block.shape[1] - LANES):
         rows = block_length(block, start, last)
-        load_rows(X, s, start, rows, shift, block, 0, weights, NONE_AHEAD if order >= BLOCKS else HALF_AHEAD)
+        load_rows(X, s, start, rows, shift, block, 0, weights, halves)
         for a in range(k):
             score_block(X, start, rows, block, theta, a, work)
         value = splat(0.0)
@@ -150,10 +151,10 @@ def loss_sums(
             for a in range(k):
                 store(work, a * work.shape[1] + i, weight * load(work, a * work.shape[1] + i))
         total += lane_sum(value)
-        for a in range(k):
+        for a in range(k if order != VALUE else 0):
             add_gradient(X, start, rows, block, work, a, gradient)
         pair = 0
-        for a in range(k if order != GRADIENT else 0):
+        for a in range(k if order > GRADIENT else 0):
             for b in range(a, k if order == HESSIAN else a + 1):
                 for i in range(0, rows, LANES):
                     weight = load(weights, i)

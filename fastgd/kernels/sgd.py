@@ -205,15 +205,15 @@ class Lazy(NamedTuple):
                 fold(self, state, 1.0 - rate * rule.l2)
             else:
                 self.running[0] *= 1.0 - rate * rule.l2
+            unscale, pace = 1.0 / self.running[0], -rate / size
             for r in range(size):
                 i = as_index(element(draws.order, start + r))
                 for a in range(k):
-                    move = (-rate / size) * self.work[a, r]
-                    add_row(X, i, move / self.running[0], w, a * width)
-                    w[a, X.p] += move * state.free[a, X.p]
+                    add_row(X, i, (pace * unscale) * self.work[a, r], w, a * width)
+                    w[a, X.p] += (pace * state.free[a, X.p]) * self.work[a, r]
                     if rule.average:
-                        add_row(X, i, -self.running[2] * move / self.running[0], state.total, a * width)
-            self.running[1] += rate * rule.l1 / abs(self.running[0])
+                        add_row(X, i, -self.running[2] * pace * unscale * self.work[a, r], state.total, a * width)
+            self.running[1] += rate * rule.l1 * abs(unscale)
             if rule.average:
                 self.running[2] += self.running[0]
                 for a in range(k):

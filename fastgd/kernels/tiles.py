@@ -103,6 +103,8 @@ def _product_tile(height: int, width: int, upper: bool = False) -> Any:
 
 
 square_tile = _product_tile(SIDE, SIDE)
+TALL = 6 if REGISTERS == 32 else 4
+tall_tile = _product_tile(TALL, SIDE)  # fewer loads for each product, where there are lines enough
 diagonal_tile = _product_tile(SIDE, SIDE, upper=True)
 STRIP = 4
 strip_tile = _product_tile(1, STRIP)

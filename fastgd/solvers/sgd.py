@@ -29,7 +29,7 @@ def random_key(random_state: Any) -> int:
 
 def rows_ahead(X: Matrix) -> int:
     """How early to prefetch a row: enough of them to cover the memory's delay, and no more than L1 holds."""
-    return int(min(40, max(4, 1600 * X.n // (X.entries + X.n))))
+    return int(min(40, max(4, (400 if X.sparse else 1600) * X.n // (X.entries + X.n))))
 
 
 def seconds_per_row(X: Matrix, k: int) -> float:
