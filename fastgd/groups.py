@@ -17,7 +17,7 @@ from .fitting import fit_source
 from .grouped_fits import GOOD_ENOUGH, fit_each, sort_rows
 from .kernels.vectors import Array
 from .moments import survey
-from .options import Options, parse_options
+from .options import Options, is_default, parse_options
 from .prediction import class_probabilities, from_scores, model_matrix, report_missing
 
 _PER_FIT_OPTIONS = ("resume", "callback", "record_path", "progress")
@@ -179,11 +179,7 @@ def fit_groups(X: Any, y: Any, groups: Any, **options: Any) -> GroupsResult:
     )
 
     is_direct = checked.solver in ("auto", "lstsq") and not checked.l1 and p <= 512
-    if is_direct and all(
-        name in _DIRECT_OPTIONS or getattr(Options, name) == value
-        for name, value in options.items()
-        if name != "sample_weight"
-    ):
+    if is_direct and all(name in _DIRECT_OPTIONS or is_default(name, value) for name, value in options.items()):
         pending = _fit_directly(rows, order, starts, checked, result)
     else:
         survey(rows, False)

@@ -81,4 +81,6 @@ def mean_loss(rows: Rows, loss: str, delta: Any, parameters: Array) -> float:
 
 def second_shape(k: int, m: int, order: int) -> tuple[int, int, int]:
     width = passes.product_width(m)
-    return ((0, 0, 0), (k, 2, passes.squares_width(m)), (k, width, width), (k * (k + 1) // 2, width, width))[max(order, GRADIENT)]
+    return ((0, 0, 0), (k, 2, passes.squares_width(m)), (k, width, width), (k * (k + 1) // 2, width, width))[
+        max(order, GRADIENT)
+    ]

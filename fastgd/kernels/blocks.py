@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..jit import helper, inlined, polymorphic
-from .tiles import SIDE, STRIP, TALL, tall_tile, diagonal_tile, square_tile, strip_tile
+from .tiles import SIDE, STRIP, TALL, diagonal_tile, square_tile, strip_tile, tall_tile
 from .vectors import LANES, Array, element, lane_sum, load, multiply_add, splat, square_root, store
 
 ROW_MULTIPLE = 4 * LANES  # the rows that `combine_lines` takes at a time

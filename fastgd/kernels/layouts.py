@@ -21,6 +21,7 @@ from .vectors import (
     load_first,
     load_like,
     multiply_add,
+    per_line,
     pointer_to,
     prefetch,
     prefetch_run,
@@ -53,8 +54,7 @@ def zero_entry(X: Layout) -> Lanes:
 @polymorphic
 def prefetch_row(X: Layout, i: int, later: int) -> None:
     """Fetch the start of row i, and what it takes to find the row `later`."""
-    prefetch_run(X.values, i * X.stride, X.p if X.p < _LONGEST_PREFETCH else _LONGEST_PREFETCH)
-    prefetch(X.values, i * X.stride + X.p - 1)  # apart, so that the loop's length is the same for every row
+    prefetch_run(X.values, i * X.stride, _upto(X.p, _LONGEST_PREFETCH) + per_line(X.values) - 1)
 
 
 @polymorphic
@@ -207,10 +207,8 @@ class CompressedRows(NamedTuple):
     def prefetch_row(self, i: int, later: int) -> None:
         prefetch(self.starts, later)
         first, last = element(self.starts, i), element(self.starts, i + 1)
-        prefetch_run(self.values, first, last - first)
-        prefetch_run(self.columns, first, last - first)
-        prefetch(self.values, last - 1)
-        prefetch(self.columns, last - 1)
+        prefetch_run(self.values, first, last - first + per_line(self.values) - 1)
+        prefetch_run(self.columns, first, last - first + per_line(self.columns) - 1)
 
     def held(self) -> int:
         return 0

@@ -12,7 +12,7 @@ from .layouts import Layout, add_row, entry, prefetch_row, row_dot, span
 from .losses import Loss, differentiate, n_scores, terms
 from .sampling import draw_order
 from .tiles import lane_sums
-from .vectors import LANES, Array, as_index, element, load, multiply_add, prefetch, splat, store
+from .vectors import LANES, Array, as_index, element, load, multiply_add, per_line, prefetch, splat, store
 
 
 class Draws(NamedTuple):
@@ -114,8 +114,7 @@ class Grouped(NamedTuple):
             i3, s3, soon3 = _look_ahead(draws, at + 3 if left > 3 else at)
             z0 = z1 = z2 = z3 = g01 = g02 = g03 = g12 = g13 = g23 = splat(0.0)
             for j in span(X, i0):
-                prefetch(X.values, soon0 + j + LANES)
-                prefetch(X.values, soon1 + j + LANES)
+                _prefetch_next_lines(X, j, soon0, soon1)
                 x0, x1, x2, x3, v = (
                     entry(X, i0, j)[1],
                     entry(X, i1, j)[1],
@@ -145,8 +144,7 @@ class Grouped(NamedTuple):
             b, total = multiply_add(e3, free, b), total + ((v0 + v1) + (v2 + v3))
             keep, e0, e1, e2 = c0 * c1 * c2 * c3, e0 * (c1 * c2 * c3), e1 * (c2 * c3), e2 * c3
             for j in span(X, i0):
-                prefetch(X.values, soon2 + j + LANES)
-                prefetch(X.values, soon3 + j + LANES)
+                _prefetch_next_lines(X, j, soon2, soon3)
                 v = multiply_add(e1, entry(X, i1, j)[1], multiply_add(e0, entry(X, i0, j)[1], keep * load(w, j)))
                 store(w, j, multiply_add(e3, entry(X, i3, j)[1], multiply_add(e2, entry(X, i2, j)[1], v)))
         w[0, X.p] = b
@@ -159,6 +157,13 @@ def _look_ahead(draws: Draws, position: int) -> tuple[int, float, int]:
     i, weight, soon = _row_and_later(draws, position)
     prefetch(draws.X.values, soon * draws.X.stride)
     return i, weight, soon * draws.X.stride
+
+
+@inlined
+def _prefetch_next_lines(X: Layout, j: int, first: int, second: int) -> None:
+    if j & (per_line(X.values) - 1) == 0:
+        prefetch(X.values, first + j + per_line(X.values))
+        prefetch(X.values, second + j + per_line(X.values))
 
 
 @inlined

@@ -284,8 +284,14 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """Ask for a cache line early. Any address is safe."""
+    """Ask for a cache line early. Any address is safe, but asking twice for one that is on its way stalls."""
     return types.void(array, types.intp), _at_address(emit_prefetch)
+
+
+@intrinsic
+def per_line(typing: Any, array: Any) -> Any:
+    """The elements in a cache line, as a constant."""
+    return types.intp(array), lambda context, builder, signature, values: I64(8 * LINE_BYTES // array.dtype.bitwidth)
 
 
 @intrinsic

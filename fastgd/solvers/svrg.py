@@ -204,7 +204,9 @@ class VarianceReduced(Solver):
         is_slow = has_gained and not self._streak and gain > 0.3 * self._last_gain
         self._streak = self._streak + 1 if has_leapt or is_slow else 0
         self._boldness = (
-            min(1.0, 1.25 * self._boldness) if has_gained else max(self._boldness / (10 if self.anchor is anchor else 2), 1e-15)
+            min(1.0, 1.25 * self._boldness)
+            if has_gained
+            else max(self._boldness / (10 if self.anchor is anchor else 2), 1e-15)
         )
         self._last_end, self._last_gain = end, gain
         if self.anchor.order != self._order():
