@@ -102,10 +102,8 @@ def first_pass(source: Source, options: Options) -> tuple[Source, Moments]:
     if options.solver == "sgd" and isinstance(source, Rows):
         source = replace(source, X=source.X.by_rows(source.n_jobs))
     full = choose.wants_full_moments(source, options)
-    moments, about = (
-        source.reduce(survey, full, full and not isinstance(source, Rows), options.loss == "huber"),
-        source.about,
-    )
+    moments = source.reduce(survey, full, full and not isinstance(source, Rows), options.loss == "huber")
+    about = source.about
     if about.schema and about.schema.levels and moments.count and not isinstance(source, Rows):
         schema, kept = about.schema.without_unused_levels(moments.mean)
         if schema.levels != about.schema.levels:

@@ -102,7 +102,10 @@ class Moments:
 
 
 def survey(rows: Rows, full: bool, with_root: bool = False, robustly: bool = False) -> Moments:
-    """Measure the rows, and refuse NaN, infinity and values whose squares are out of range."""
+    """Measure the rows, and refuse NaN, infinity and values whose squares are out of range.
+
+    Rows that may not be read again need the moments `with_root`; Huber's loss needs y measured `robustly` too.
+    """
     X, p = rows.X, rows.X.p
     shift, block = np.zeros(p + len(rows.Y)), X.block(len(rows.Y), passes.HESSIAN if full else passes.DIAGONAL)
     first = int(np.argmax(rows.weights > 0)) if len(rows.weights) and not rows.weights[0] else 0

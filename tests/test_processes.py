@@ -169,7 +169,7 @@ def test_imports_run_one_way():
         ],
         ["solvers"],
         ["driver", "inference", "result", "fitting"],
-        ["online", "early_stopping", "estimators", "functions", "groups", "loading", "plot"],
+        ["online", "early_stopping", "estimator_base", "estimators", "functions", "groups", "loading", "plot"],
         ["cli", "__main__"],
     ]
     height = {name: level for level, names in enumerate(layers) for name in names}

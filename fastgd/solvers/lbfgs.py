@@ -23,7 +23,7 @@ class LBFGS(Descent):
         size = len(self.objective.free)
         depth = 20 if size < 20_000 else 3 if self.objective.is_quadratic and not self.objective.l1 else 8
         self._steps, self._changes, self._bends = (
-            saved[name].copy() if name in saved else np.empty(shape)
+            saved[name].astype(float).reshape(shape) if name in saved else np.empty(shape)
             for name, shape in (("moves", (depth, size)), ("changes", (depth, size)), ("bends", depth))
         )
         self._count, self._softest = saved.get("count", 0), saved.get("softest", 0.0)

@@ -95,7 +95,11 @@ class StochasticDescent(Textbook):
         sweep = self.state.theta.size * 3e-10 * isinstance(self.stepper, sgd.Swept)
         self._burst = 1 + int(BURST_SECONDS / (batch * seconds_per_row(rows.X, objective.k) + sweep))
         self.place, self.met = np.array([self.epochs, 0, self.steps]), np.zeros(1)
-        if saved.get("position") and saved["epoch_shape"] == [len(order), batch] and not options.replays:
+        if (
+            0 < saved.get("position", 0) < len(order)
+            and saved["epoch_shape"] == [len(order), batch]
+            and not options.replays
+        ):
             self.place[1], self.met[0], self.steps_into_epoch = (
                 saved["position"],
                 saved["met"],

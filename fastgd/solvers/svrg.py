@@ -48,10 +48,13 @@ class VarianceReduced(Solver):
         self._last_end, self._last_gain = saved.get("last_end", start), saved.get("last_gain", math.inf)
         self.anchor = objective.evaluate(saved.get("theta", start), self._order())
         self._planned_order, self._met = -1, saved.get("met", 0.0)
-        if "here" in saved and saved["epoch_shape"] == [n, self.batch]:
+        if 0 < saved.get("position", 0) < self.steps_per_epoch and saved["epoch_shape"] == [n, self.batch]:
             self._begin_epoch()
             self.here, self.steps_into_epoch = (
-                Coefficients(pad(saved["here"], self.coordinates.width), saved["levels"].copy()),
+                Coefficients(
+                    pad(saved["here"].reshape(objective.k, -1), self.coordinates.width),
+                    saved["levels"].astype(float).reshape(objective.k),
+                ),
                 saved["position"],
             )
         else:
