@@ -10,6 +10,7 @@ import numpy as np
 
 from ..jit import inlined, polymorphic
 from .blocks import add_line_dots, add_line_products, add_line_squares, combine_lines, scale_lines
+from .prefetching import per_line, prefetch, prefetch_run
 from .tiles import transpose_tile
 from .vectors import (
     LANES,
@@ -21,10 +22,7 @@ from .vectors import (
     load_first,
     load_like,
     multiply_add,
-    per_line,
     pointer_to,
-    prefetch,
-    prefetch_run,
     splat,
     store,
 )
@@ -54,7 +52,7 @@ def zero_entry(X: Layout) -> Lanes:
 @polymorphic
 def prefetch_row(X: Layout, i: int, later: int) -> None:
     """Fetch the start of row i, and what it takes to find the row `later`."""
-    prefetch_run(X.values, i * X.stride, _upto(X.p, _LONGEST_PREFETCH) + per_line(X.values) - 1)
+    prefetch_run(X.values, i * X.stride, _upto(X.p, _LONGEST_PREFETCH) + per_line(X.values) - 1, True)
 
 
 @polymorphic
@@ -91,7 +89,7 @@ def load_block(X: Layout, start: int, rows: int, shift: Array, block: Array, hal
             transpose_tile(X.values, (start + i) * X.stride + j, X.stride, rows - i, X.p - j, shift, block, j, i)
             if halves:
                 ahead, width = (i * X.stride + j * LANES) * halves // 2, LANES if j + LANES < X.p else X.p - j
-                prefetch_run(X.values, (start + rows) * X.stride + ahead, width * LANES * halves // 2)
+                prefetch_run(X.values, (start + rows) * X.stride + ahead, width * LANES * halves // 2, False)
 
 
 @polymorphic
@@ -207,8 +205,8 @@ class CompressedRows(NamedTuple):
     def prefetch_row(self, i: int, later: int) -> None:
         prefetch(self.starts, later)
         first, last = element(self.starts, i), element(self.starts, i + 1)
-        prefetch_run(self.values, first, last - first + per_line(self.values) - 1)
-        prefetch_run(self.columns, first, last - first + per_line(self.columns) - 1)
+        prefetch_run(self.values, first, last - first + per_line(self.values) - 1, True)
+        prefetch_run(self.columns, first, last - first + per_line(self.columns) - 1, True)
 
     def held(self) -> int:
         return 0

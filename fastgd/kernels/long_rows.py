@@ -8,7 +8,8 @@ from typing import NamedTuple
 from ..jit import inlined
 from .blocks import add_line_squares
 from .layouts import whole_vectors
-from .vectors import LANES, Array, Lanes, element, lane_sum, load, load_first, multiply_add, prefetch, splat, store
+from .prefetching import prefetch
+from .vectors import LANES, Array, Lanes, element, lane_sum, load, load_first, multiply_add, splat, store
 
 
 class LongRows(NamedTuple):

@@ -10,9 +10,10 @@ from .gd import Iterate, Rule, penalty, rate_at, update
 from .lasso import soft_threshold
 from .layouts import Layout, add_row, entry, prefetch_row, row_dot, span
 from .losses import Loss, differentiate, n_scores, terms
+from .prefetching import per_line, prefetch, prefetch_once
 from .sampling import draw_order
 from .tiles import lane_sums
-from .vectors import LANES, Array, as_index, element, load, multiply_add, per_line, prefetch, splat, store
+from .vectors import LANES, Array, as_index, element, load, multiply_add, splat, store
 
 
 class Draws(NamedTuple):
@@ -155,15 +156,15 @@ class Grouped(NamedTuple):
 def _look_ahead(draws: Draws, position: int) -> tuple[int, float, int]:
     """As `take_row`, but it gives the offset of the later row, for the sweeps to prefetch a line at a time."""
     i, weight, soon = _row_and_later(draws, position)
-    prefetch(draws.X.values, soon * draws.X.stride)
+    prefetch_once(draws.X.values, soon * draws.X.stride)
     return i, weight, soon * draws.X.stride
 
 
 @inlined
 def _prefetch_next_lines(X: Layout, j: int, first: int, second: int) -> None:
     if j & (per_line(X.values) - 1) == 0:
-        prefetch(X.values, first + j + per_line(X.values))
-        prefetch(X.values, second + j + per_line(X.values))
+        prefetch_once(X.values, first + j + per_line(X.values))
+        prefetch_once(X.values, second + j + per_line(X.values))
 
 
 @inlined

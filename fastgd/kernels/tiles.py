@@ -11,6 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .prefetching import emit_prefetch
 from .vectors import (
     I64,
     LANES,
@@ -20,7 +21,6 @@ from .vectors import (
     emit_call,
     emit_load,
     emit_load_first,
-    emit_prefetch,
     emit_shuffle,
     emit_store,
 )

@@ -94,31 +94,18 @@ def emit_widen(builder: Any, value: Any) -> Any:
 def emit_load_first(builder: Any, address: Any, count: Any) -> Any:
     """Load min(count, LANES) elements, with zeros after them, touching no memory past the last."""
     kind = ir.VectorType(address.type.pointee, LANES)
-
-    def masked() -> Any:
-        lane_numbers = ir.Constant(ir.VectorType(I64, LANES), list(range(LANES)))
-        mask = builder.icmp_signed("<", lane_numbers, emit_splat(builder, count))
-        arguments = [builder.bitcast(address, kind.as_pointer()), I32(1), mask, ir.Constant(kind, None)]
-        shape = ir.FunctionType(kind, [argument.type for argument in arguments])
-        name = f"llvm.masked.load.v{LANES}{kind.element.intrinsic_name}.p0"
-        return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
-
-    if LANES == 8 and isinstance(kind.element, ir.DoubleType | ir.FloatType):  # AVX-512 masks for free
-        return emit_widen(builder, masked())
     result = cgutils.alloca_once(builder, kind)
     with builder.if_else(builder.icmp_signed(">=", count, I64(LANES))) as (whole, part):
-        with whole:
+        with whole:  # even under AVX-512, a masked load is slower on a cache miss
             builder.store(emit_load(builder, address), result)
         with part:
-            builder.store(masked(), result)
+            lane_numbers = ir.Constant(ir.VectorType(I64, LANES), list(range(LANES)))
+            mask = builder.icmp_signed("<", lane_numbers, emit_splat(builder, count))
+            arguments = [builder.bitcast(address, kind.as_pointer()), I32(1), mask, ir.Constant(kind, None)]
+            shape = ir.FunctionType(kind, [argument.type for argument in arguments])
+            name = f"llvm.masked.load.v{LANES}{kind.element.intrinsic_name}.p0"
+            builder.store(builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments), result)
     return emit_widen(builder, builder.load(result))
-
-
-def emit_prefetch(builder: Any, address: Any) -> None:
-    address = builder.bitcast(address, cgutils.voidptr_t)
-    shape = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
-    hint = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-    builder.call(hint, [address, I32(0), I32(2), I32(1)])  # read, into L2, data
 
 
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -244,7 +231,7 @@ def lane_sum(typing: Any, a: Any) -> Any:
     return types.float64(a), lower
 
 
-def _at_address(emit: Callable[..., Any]) -> Callable[..., Any]:
+def at_address(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Lower `emit(builder, address, *rest)` for a call whose first arguments are an array and an offset."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -255,68 +242,31 @@ def _at_address(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
-    return vector(array, types.intp), _at_address(lambda builder, at: emit_widen(builder, emit_load(builder, at)))
+    return vector(array, types.intp), at_address(lambda builder, at: emit_widen(builder, emit_load(builder, at)))
 
 
 @intrinsic
 def load_first(typing: Any, array: Any, offset: Any, count: Any) -> Any:
     """A vector of at most `count` elements, then zeros."""
-    return vector(array, types.intp, types.intp), _at_address(emit_load_first)
+    return vector(array, types.intp, types.intp), at_address(emit_load_first)
 
 
 @intrinsic
 def load_like(typing: Any, array: Any, offset: Any, like: Any) -> Any:
     """A vector if `like` is one, else a float."""
-    lower = _at_address(lambda builder, at, _: emit_load(builder, at) if like == vector else builder.load(at))
+    lower = at_address(lambda builder, at, _: emit_load(builder, at) if like == vector else builder.load(at))
     return (vector if like == vector else types.float64)(array, types.intp, like), lower
 
 
 @intrinsic
 def element(typing: Any, array: Any, offset: Any) -> Any:
     """One element, without the test for a negative index that brackets make."""
-    return array.dtype(array, types.intp), _at_address(lambda builder, at: builder.load(at))
+    return array.dtype(array, types.intp), at_address(lambda builder, at: builder.load(at))
 
 
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
-    return types.void(array, types.intp, vector if value == vector else array.dtype), _at_address(emit_store)
-
-
-@intrinsic
-def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """Ask for a cache line early. Any address is safe, but asking twice for one that is on its way stalls."""
-    return types.void(array, types.intp), _at_address(emit_prefetch)
-
-
-@intrinsic
-def per_line(typing: Any, array: Any) -> Any:
-    """The elements in a cache line, as a constant."""
-    return types.intp(array), lambda context, builder, signature, values: I64(8 * LINE_BYTES // array.dtype.bitwidth)
-
-
-@intrinsic
-def prefetch_run(typing: Any, array: Any, offset: Any, count: Any) -> Any:
-    """Ask for a line at every 64 bytes of `count` elements. Written as a Python loop, LLVM would unroll it 64 times."""
-
-    def emit(builder: Any, address: Any, count: Any) -> None:
-        first = builder.ptrtoint(address, I64)
-        last, entry = builder.ptrtoint(builder.gep(address, [count]), I64), builder.block
-        body, after = builder.append_basic_block("prefetch"), builder.append_basic_block("fetched")
-        builder.branch(body)
-        builder.position_at_end(body)
-        line = builder.phi(I64)
-        emit_prefetch(builder, builder.inttoptr(line, cgutils.voidptr_t))
-        following = builder.add(line, I64(LINE_BYTES))
-        line.add_incoming(first, entry)
-        line.add_incoming(following, body)
-        hints = builder.module.add_metadata(
-            [builder.module.add_metadata(["llvm.loop.unroll.disable"]), line.name + builder.function.name]
-        )
-        hints.operands = (hints, hints.operands[0])  # a loop's node begins with itself
-        builder.cbranch(builder.icmp_unsigned("<", following, last), body, after).set_metadata("llvm.loop", hints)
-        builder.position_at_end(after)
-
-    return types.void(array, types.intp, types.intp), _at_address(emit)
+    return types.void(array, types.intp, vector if value == vector else array.dtype), at_address(emit_store)
 
 
 @intrinsic
