@@ -10,7 +10,7 @@ import numpy as np
 
 from ..jit import inlined, polymorphic
 from .blocks import add_line_dots, add_line_products, add_line_squares, combine_lines, scale_lines
-from .prefetching import per_line, prefetch, prefetch_run
+from .prefetching import per_line, prefetch, prefetch_once, prefetch_run
 from .tiles import transpose_tile
 from .vectors import (
     LANES,
@@ -203,7 +203,7 @@ class CompressedRows(NamedTuple):
             _add_four(self, (at, _upto(at + 1, last), _upto(at + 2, last), last), factor, w, offset)
 
     def prefetch_row(self, i: int, later: int) -> None:
-        prefetch(self.starts, later)
+        prefetch_once(self.starts, later)
         first, last = element(self.starts, i), element(self.starts, i + 1)
         prefetch_run(self.values, first, last - first + per_line(self.values) - 1, True)
         prefetch_run(self.columns, first, last - first + per_line(self.columns) - 1, True)

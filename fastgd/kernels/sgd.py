@@ -10,7 +10,7 @@ from .gd import Iterate, Rule, penalty, rate_at, update
 from .lasso import soft_threshold
 from .layouts import Layout, add_row, entry, prefetch_row, row_dot, span
 from .losses import Loss, differentiate, n_scores, terms
-from .prefetching import per_line, prefetch, prefetch_once
+from .prefetching import per_line, prefetch_once
 from .sampling import draw_order
 from .tiles import lane_sums
 from .vectors import LANES, Array, as_index, element, load, multiply_add, splat, store
@@ -36,10 +36,10 @@ def _row_at(draws: Draws, position: int) -> int:
 @inlined
 def _row_and_later(draws: Draws, position: int) -> tuple[int, float, int]:
     i, soon = as_index(element(draws.order, position)), _row_at(draws, position + draws.ahead)
-    prefetch(draws.y, soon)
+    prefetch_once(draws.y, soon)
     if not len(draws.s):
         return i, 1.0, soon
-    prefetch(draws.s, soon)
+    prefetch_once(draws.s, soon)
     return i, element(draws.s, i) * draws.unit, soon
 
 
