@@ -33,8 +33,8 @@ class LinearObjective(Objective):
         self.family, self.l1, self.l2 = FAMILIES[options.loss], options.l1, options.l2
         self.p = p = source.about.p
         classes = source.about.classes
-        self.k = 1 if classes is None or len(classes) == 2 else len(classes)
-        self.shape, self.loss = (self.k, p + 1), self.family.build(delta, 0 if classes is None else len(classes))
+        self.k = source.about.n_scores
+        self.shape, self.loss = (self.k, p + 1), source.about.build_loss(options.loss, delta)
         self.is_quadratic, self.has_intercept = options.loss == "squared_error", bool(options.fit_intercept)
         self._kept = np.append(np.arange(p), p + target)
         mean, self.variance = moments.mean[self._kept], moments.variance[self._kept]

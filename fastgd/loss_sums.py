@@ -9,7 +9,7 @@ from .data.matrices import pass_seconds
 from .data.rows import Rows
 from .errors import fits_in_memory
 from .kernels import passes
-from .kernels.losses import FAMILIES, Loss
+from .kernels.losses import Loss
 from .kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN, VALUE
 from .kernels.tiles import STRIP
 from .kernels.vectors import LANES, Array, padded
@@ -71,10 +71,10 @@ def loss_sums(rows: Rows, loss: Loss, target: int, shift: Array, theta: Array, o
 
 def mean_loss(rows: Rows, loss: str, delta: Any, parameters: Array) -> float:
     """Without the penalty, summed over targets, at parameters in the user's units."""
-    classes, deltas, origin = rows.about.classes, np.broadcast_to(delta or 0.0, len(rows.Y)), np.zeros(rows.X.p + 1)
+    deltas, origin = np.broadcast_to(delta or 0.0, len(rows.Y)), np.zeros(rows.X.p + 1)
     total = 0.0
     for target, theta in enumerate(np.split(parameters, len(rows.Y))):
-        function = FAMILIES[loss].build(float(deltas[target]), 0 if classes is None else len(classes))
+        function = rows.about.build_loss(loss, float(deltas[target]))
         total += loss_sums(rows, function, target, origin, theta.copy(), VALUE)[0]
     return total / rows.weights_or_ones().sum()
 

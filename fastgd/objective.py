@@ -71,6 +71,10 @@ class Objective:
     def from_user(self, parameters: Array) -> Array:
         return parameters.ravel().copy()
 
+    def movable(self, point: Point, pseudo_gradient: Array) -> Array | None:
+        """Under L1, all but the coefficients that the penalty holds at zero."""
+        return (point.theta != 0) | (pseudo_gradient != 0) | (self.penalised == 0) if self.l1 else None
+
     def pseudo_gradient(self, point: Point) -> Array:
         """The subgradient nearest to zero."""
         if not self.l1:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..kernels.losses import FAMILIES
+from ..kernels.losses import FAMILIES, Loss
 from ..kernels.vectors import Array
 from .matrices import Matrix, frozen
 from .schema import Schema
@@ -31,9 +31,17 @@ class Description:
         return self.schema.features if self.schema else [f"x{j}" for j in range(self.p)]
 
     @property
+    def n_scores(self) -> int:
+        """For each target: one, but for softmax."""
+        return len(self.classes) if self.classes is not None and len(self.classes) > 2 else 1
+
+    @property
     def n_outputs(self) -> int:
         """The rows of coefficients."""
-        return self.n_targets if self.classes is None else len(self.classes) if len(self.classes) > 2 else 1
+        return self.n_targets * self.n_scores
+
+    def build_loss(self, name: str, delta: float) -> Loss:
+        return FAMILIES[name].build(delta, 0 if self.classes is None else len(self.classes))
 
     @property
     def output_names(self) -> list[str]:

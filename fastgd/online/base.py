@@ -10,7 +10,6 @@ from ..data.rows import Description, Rows
 from ..driver import Trace
 from ..inference import Evidence
 from ..kernels import normal_equations
-from ..kernels.losses import FAMILIES
 from ..kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
 from ..kernels.vectors import Array
 from ..moments import Moments, survey
@@ -88,11 +87,7 @@ class Learner:
                 if len(size := size[size > 0]):
                     share = len(size) / (len(size) + min(self.n_rows, 200)) if self.delta[a] else 1.0
                     self.delta[a] = self.delta[a] ** (1 - share) * (1.345 / 0.53 * np.exp(np.log(size).mean())) ** share
-        classes = self.about.classes
-        return [
-            FAMILIES[self.options.loss].build(delta, 0 if classes is None else len(classes))
-            for delta in self.delta.tolist()
-        ]
+        return [self.about.build_loss(self.options.loss, delta) for delta in self.delta.tolist()]
 
     def row_order(self, n: int, default: str) -> Array:
         order = np.arange(n, dtype=np.uint32)

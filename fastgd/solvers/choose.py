@@ -36,9 +36,9 @@ _INSTEAD = "use solver='lbfgs' or 'sgd', which need no such matrix"
 
 def wants_full_moments(source: Source, options: Options) -> bool:
     """Whether the first pass should take every covariance. Refuses a named solver whose matrix cannot fit."""
-    p, solver, classes = source.about.p, options.solver, source.about.classes
+    p, solver = source.about.p, options.solver
     if solver == "newton":
-        size = (p + 1) * (len(classes) if classes is not None and len(classes) > 2 else 1)
+        size = (p + 1) * source.about.n_scores
         require_memory(_MATRIX_COPIES * size**2, f"Newton's method on {size:,} parameters", _INSTEAD)
     if options.loss != "squared_error":  # they give the first Hessian, and show whether the columns are too close
         return isinstance(source, Rows) and p <= _FEW_COLUMNS and options.learning_rate == "auto"

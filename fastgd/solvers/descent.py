@@ -99,7 +99,7 @@ class Descent(Solver):
             enough, l1 = 1e-20 * max(point.value, PERFECT * objective.null), objective.l1 * objective.penalised
             self.direction, self.gap = lasso_step(self._hessian, point.gradient, point.theta, l1, enough)
         else:
-            mask = (point.theta != 0) | (gradient != 0) | (objective.penalised == 0) if objective.l1 else None
+            mask = objective.movable(point, gradient)
             self.direction, self.gap = self.find_direction(gradient, mask)
         if mask is not None:  # a coefficient leaves zero only downhill
             self.direction[(point.theta == 0) & (objective.penalised > 0) & (self.direction * gradient >= 0)] = 0.0

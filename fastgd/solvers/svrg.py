@@ -221,7 +221,7 @@ class VarianceReduced(Solver):
         metric = (
             objective.centred_diagonal(*objective.diagonal_sums(point)) if objective.l1 else objective.metric(point)
         )
-        step = metric.solve(gradient, (point.theta != 0) | (gradient != 0) | (objective.penalised == 0))
+        step = metric.solve(gradient, objective.movable(point, gradient))
         self.finished = self.judge.accepts(point, inner(gradient, step) / 2, step, trusted=False)
         self.converged = self.finished and not self.judge.separated
 

@@ -77,9 +77,7 @@ class Textbook(Solver):
         point = objective.evaluate(objective.from_user(self.parameters()), DIAGONAL)
         gradient = objective.pseudo_gradient(point)
         if math.isfinite(point.value):
-            step = objective.metric(point).solve(
-                gradient, (point.theta != 0) | (gradient != 0) if objective.l1 else None
-            )
+            step = objective.metric(point).solve(gradient, objective.movable(point, gradient))
             self.finished = self.judge.accepts(point, inner(gradient, step) / 2, step, trusted=False)
             self.converged = self.finished and not self.judge.separated
 
