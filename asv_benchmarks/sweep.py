@@ -1,6 +1,7 @@
 """Time every interface beside scikit-learn on many shapes: `python -m asv_benchmarks.sweep [WORD ...]`.
 
-Rows come worst ratio first. Peers run at their defaults, which often stop short of the optimum that fastgd reaches.
+Rows come worst ratio first. Peers run at their defaults. One that is quicker but ends above fastgd's objective is
+timed again, with as many iterations as it needs to match it.
 """
 
 import contextlib
@@ -8,11 +9,14 @@ import io
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import clone
 from sklearn import linear_model as sk
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
@@ -22,11 +26,21 @@ import fastgd
 from fastgd.cli import main as command_line
 
 from .benchmarks.datasets import correlated, flights_frame, grouped, skewed_sparse
-from .compare import best_seconds, duration
+from .benchmarks.workloads import objective_of
+from .compare import NEAR_ENOUGH, best_seconds, duration
 
 SHAPES = [(20, 1), (20, 3), (300, 7), (3000, 2), (3000, 33), (30_000, 17), (30_000, 130), (300_000, 1), (300_000, 33)]
 SHAPES += [(6000, 600), (6000, 3000), (1_000_000, 3), (10_000_000, 3), (200, 3000), (1500, 6000)]
 VARIED = (100_000, 33)
+PATIENCE = 5  # times fastgd's time, after which a peer is given up on
+
+
+@dataclass
+class Pair:
+    ours: Callable
+    theirs: Callable  # where there is an objective, a partial of an estimator's fit
+    objective: Callable | None = None  # of either side's model
+    repeats: float = 1.0  # of the peer's call, to do the same work
 
 
 def models(n):
@@ -44,7 +58,13 @@ def models(n):
 
 def pair(model, X, y, **weights):
     _, options, peer = models(X.shape[0])[model]
-    return partial(fastgd.fit, X, y, **options, **weights), partial(peer.fit, X, y, **weights)
+    is_shared = model != "huber" and y.ndim == 1  # HuberRegressor minimises something else
+    objective = (
+        partial(objective_of, X=X.to_numpy() if hasattr(X, "to_numpy") else X, y=y, **options, **weights)
+        if is_shared
+        else None
+    )
+    return Pair(partial(fastgd.fit, X, y, **options, **weights), partial(peer.fit, X, y, **weights), objective)
 
 
 def fit_cases():
@@ -92,12 +112,12 @@ def estimators(method, n, p, form=np.asarray, target="linear"):
         else (fastgd.GDClassifier(), sk.SGDClassifier("log_loss"))
     )
     if method == "partial_fit":
-        return [partial(model.partial_fit, X, y, **({} if is_linear else {"classes": [0, 1]})) for model in both]
+        return Pair(*(partial(model.partial_fit, X, y, **({} if is_linear else {"classes": [0, 1]})) for model in both))
+    if method == "fit":
+        objective = partial(objective_of, X=np.asarray(X), y=y, loss=both[0].loss, alpha=both[0].alpha)
+        return Pair(*(partial(model.fit, X, y) for model in both), objective)
     training = correlated(200, p, target)
-    return [
-        partial(getattr(model.fit(form(training[0]), training[1]), method), *((X, y) if method == "fit" else (X,)))
-        for model in both
-    ]
+    return Pair(*(partial(getattr(model.fit(form(training[0]), training[1]), method), X) for model in both))
 
 
 def text_columns(method, n):
@@ -106,26 +126,27 @@ def text_columns(method, n):
         (OneHotEncoder(drop="first"), ["carrier", "origin"]), remainder="passthrough", sparse_threshold=0
     )
     both = fastgd.GDRegressor(), make_pipeline(encoder, sk.LinearRegression())
-    return [partial(getattr(model.fit(X, y), method), *((X, y) if method == "fit" else (X,))) for model in both]
+    return Pair(*(partial(getattr(model.fit(X, y), method), *((X, y) if method == "fit" else (X,))) for model in both))
 
 
 def groups(n_groups):
     """The peer's time is that of a hundred groups, repeated."""
     X, y, keys = grouped(n_groups=n_groups)
     parts = [(X[keys == key], y[keys == key]) for key in np.unique(keys)[:100]]
-    return (
+    return Pair(
         partial(fastgd.fit_groups, X, y, keys),
         lambda: [sk.LinearRegression().fit(*part) for part in parts],
-        len(np.unique(keys)) / len(parts),
+        repeats=len(np.unique(keys)) / len(parts),
     )
 
 
 def stream(rows):
     X, y = correlated(200_000, 17)
     chunks = [(X[i : i + rows], y[i : i + rows]) for i in range(0, len(y), rows)]
-    return partial(fastgd.fit_stream, chunks), lambda: [
-        model.partial_fit(*chunk) for model in [sk.SGDRegressor()] for chunk in chunks
-    ]
+    return Pair(
+        partial(fastgd.fit_stream, chunks),
+        lambda: [model.partial_fit(*chunk) for model in [sk.SGDRegressor()] for chunk in chunks],
+    )
 
 
 def from_file(folder):
@@ -136,7 +157,7 @@ def from_file(folder):
         with contextlib.redirect_stdout(io.StringIO()):
             command_line(["fit", path])
 
-    return ours, lambda: sk.LinearRegression().fit((table := pd.read_csv(path)).iloc[:, :-1], table["y"])
+    return Pair(ours, lambda: sk.LinearRegression().fit((table := pd.read_csv(path)).iloc[:, :-1], table["y"]))
 
 
 def interface_cases(folder):
@@ -159,19 +180,48 @@ def interface_cases(folder):
     yield "command line, flights", partial(from_file, folder)
 
 
+def ratio_at_same_objective(pair, goal, seconds):
+    """With the peer's stopping test off, and a quarter more iterations each time."""
+    fit = pair.theirs
+    peer, iterations = clone(fit.func.__self__), int(np.max(fit.func.__self__.n_iter_))
+    peer.set_params(tol=None if type(peer).__name__.startswith("SGD") else 0.0)
+    while True:
+        iterations += 1 + iterations // 4
+        taken, fitted = best_seconds(partial(peer.set_params(max_iter=iterations).fit, *fit.args, **fit.keywords), 0.05)
+        if pair.objective(fitted) <= goal:
+            return f"{taken / seconds:.2f}"
+        if taken > PATIENCE * seconds or np.max(fitted.n_iter_) < iterations:
+            return f"over {taken / seconds:.1f}"
+
+
+def measure(name, pair):
+    """The ratio, and a row of the table."""
+    (seconds, ours), (peer, theirs) = best_seconds(pair.ours, 0.05), best_seconds(pair.theirs, 0.05)
+    ratio, objectives = peer * pair.repeats / seconds, ["", "", ""]
+    if pair.objective:
+        reached, theirs = pair.objective(ours), pair.objective(theirs)
+        goal = reached * (1 + NEAR_ENOUGH)
+        matched = ratio_at_same_objective(pair, goal, seconds) if ratio < 1 and theirs > goal else ""
+        objectives = [f"{reached:.6g}", f"{theirs:.6g}", matched]
+    cells = name, duration(seconds), objectives[0], duration(peer * pair.repeats), objectives[1], f"{ratio:.2f}"
+    return ratio, f"| {' | '.join([*cells, objectives[2]])} |"
+
+
 def main(words):
-    warnings.simplefilter("ignore")
+    warnings.simplefilter("ignore")  # a peer that stops short shows in its objective
+    warnings.simplefilter("always", fastgd.ConvergenceWarning)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         for name, build in (*fit_cases(), *interface_cases(folder)):
             if not words or any(word in name for word in words):
-                ours, theirs, *repeats = build()
-                seconds, peer = best_seconds(ours, 0.05)[0], best_seconds(theirs, 0.05)[0] * (repeats or [1])[0]
-                rows.append(
-                    (peer / seconds, f"| {name} | {duration(seconds)} | {duration(peer)} | {peer / seconds:.2f} |")
-                )
+                rows.append(measure(name, build()))
                 print(rows[-1][1], file=sys.stderr, flush=True)
-    print("| Call | fastgd | scikit-learn | Ratio |\n|---|---|---|---|", *(row for _, row in sorted(rows)), sep="\n")
+    print(
+        "| Call | fastgd | Objective | scikit-learn | Objective | Ratio | At the same objective |",
+        "|---" * 7 + "|",
+        sep="\n",
+    )
+    print(*(row for _, row in sorted(rows)), sep="\n")
 
 
 if __name__ == "__main__":

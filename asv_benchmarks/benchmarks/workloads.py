@@ -17,6 +17,15 @@ SKLEARN, INTELEX, GLUM = "sklearn.linear_model.", "sklearnex.linear_model.", "gl
 OWN_BASELINES = ("reference", "triple loop")
 
 
+def objective_of(fitted, X, y, loss="squared_error", alpha=0, l1_ratio=0, huber_delta=0, sample_weight=None, **_):
+    """Of fastgd's model or a peer's, by the reference."""
+    coef, intercept = (fitted.coef_, fitted.intercept_) if hasattr(fitted, "coef_") else (fitted.coef, fitted.intercept)
+    theta = np.vstack([np.atleast_2d(coef).T, np.ravel(intercept)]).astype(float)
+    Y = y[:, None] if theta.shape[1] == 1 else np.eye(theta.shape[1])[y]
+    penalty = alpha * l1_ratio, alpha * (1 - l1_ratio)
+    return fastgd.reference.Problem(X, Y, sample_weight, loss, huber_delta, *penalty, True).objective(theta)
+
+
 @dataclass
 class Workload:
     data: Callable
@@ -29,20 +38,8 @@ class Workload:
             is_ours = hasattr(fitted, "coef")
             theta = fitted.parameters[:, 0] if is_ours else np.array(fitted.sort("key")["theta"].to_list())
             return np.mean((np.einsum("ij,ij->i", X, theta[keys, :-1]) + theta[keys, -1] - y) ** 2) / 2
-        coef, intercept = (
-            (fitted.coef_, fitted.intercept_) if hasattr(fitted, "coef_") else (fitted.coef, fitted.intercept)
-        )
-        theta = np.vstack([np.atleast_2d(coef).T, np.ravel(intercept)])
-        Y = y[:, None] if theta.shape[1] == 1 else np.eye(theta.shape[1])[y]
-        alpha, ratio, loss = (
-            self.model.get("alpha", 0),
-            self.model.get("l1_ratio", 0),
-            self.model.get("loss", "squared_error"),
-        )
-        delta = self.optimal_fit(X, y).huber_delta if loss == "huber" else 0
-        return fastgd.reference.Problem(X, Y, None, loss, delta, alpha * ratio, alpha * (1 - ratio), True).objective(
-            theta
-        )
+        delta = self.optimal_fit(X, y).huber_delta if self.model.get("loss") == "huber" else 0
+        return objective_of(fitted, X, y, **self.model | {"huber_delta": delta})
 
     def optimal_fit(self, X, y, keys=None):
         return fastgd.fit(X, y, tol=1e-9, **self.model) if keys is None else fastgd.fit_groups(X, y, keys)
