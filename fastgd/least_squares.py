@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .data.matrices import SMALL, DenseMatrix, Matrix, frozen
+from .data.matrices import SMALL
 from .data.rows import Rows, Source
 from .kernels import normal_equations, pivoting, residuals
 from .kernels.vectors import LANES, Array
-from .moments import Moments, root_of_moments, root_of_rows, triangle
+from .moments import Moments, root_of_moments
 from .preconditioners import factor_in_place
+from .qr import root_of_rows, triangle
 from .threads import Spans, over_rows
 
 ENOUGH = 5e-11  # the relative error on scaled columns that is left unrefined
@@ -55,25 +56,23 @@ class _DoubleDouble:
 
 
 def _residual_sums(rows: Rows, theta: Array, shift: Array) -> _DoubleDouble:
-    k, p = len(theta), rows.X.p
+    X, k, p = rows.X, len(theta), rows.X.p
+    if X.sparse:
+        total = _DoubleDouble(np.zeros((2, k, p + 2)))
+        for part in rows.slabs():
+            total += _residual_sums(part, theta, shift)
+        return total
     origin = np.zeros(p)
 
-    def sums(X: Matrix, Y: Array, weights: Array, spans: Spans) -> _DoubleDouble:
+    def task(spans: Spans) -> _DoubleDouble:
         block, lanes, out = X.block(1), np.zeros((k, p + 2, 2 * LANES)), np.empty((2, k, p + 2))
         work = np.empty((3, block.shape[1]))
         for first, last in spans:
-            residuals.residual_sums(X.layout, Y, weights, origin, theta, first, last, block, work, lanes)
+            residuals.residual_sums(X.layout, rows.Y, rows.weights, origin, theta, first, last, block, work, lanes)
         residuals.gather_lanes(lanes, shift, out)
         return _DoubleDouble(out)
 
-    if not rows.X.sparse:
-        return over_rows(
-            lambda spans: sums(rows.X, rows.Y, rows.weights, spans), rows.X.n, 3 * rows.X.seconds(k), rows.n_jobs
-        )
-    total = _DoubleDouble(np.zeros((2, k, p + 2)))
-    for part, slab in rows.X.slabs():
-        total += sums(DenseMatrix(slab), frozen(rows.Y[:, part].copy()), rows.weights[part], iter([(0, len(slab))]))
-    return total
+    return over_rows(task, X.n, 3 * X.seconds(k), rows.n_jobs)
 
 
 def solve(source: Source, moments: Moments, l2: float, intercept: bool) -> Solution:
@@ -93,7 +92,11 @@ def solve(source: Source, moments: Moments, l2: float, intercept: bool) -> Solut
         return solution
 
     if (root := moments.root) is None:
-        root = root_of_rows(source, moments) if isinstance(source, Rows) else root_of_moments(moments)
+        root = (
+            root_of_rows(source, moments.shift, moments.offset)
+            if isinstance(source, Rows)
+            else root_of_moments(moments)
+        )
     pivoted = pivot_root(root, moments, p, l2, intercept)
     solution = pivoted.basic_solution()
     _refine(source, moments, l2, intercept, solution, solution.error > ENOUGH)
@@ -155,5 +158,5 @@ def pivot_root(root: Array, moments: Moments, p: int, l2: float, intercept: bool
     """From a root of the centred moments, with a row for the means if there is no intercept, and p for a penalty."""
     mean = moments.mean
     lines = [root / math.sqrt(moments.total)] + ([] if intercept else [mean[None]])
-    lines += [math.sqrt(l2) * np.eye(p, len(mean))] if l2 else []
-    return Pivoted(np.ascontiguousarray(triangle(np.vstack(lines)).T), p, mean * intercept)
+    A = triangle(np.vstack([*lines, math.sqrt(l2) * np.eye(p, len(mean))])) if l2 else np.vstack(lines)
+    return Pivoted(np.ascontiguousarray(A.T), p, mean * intercept)

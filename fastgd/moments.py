@@ -11,6 +11,7 @@ from .kernels import normal_equations, passes
 from .kernels.normal_equations import EPSILON, FLAT, NOT_FINITE, OFF_CENTRE, SMALLEST_VARIANCE
 from .kernels.vectors import Array
 from .preconditioners import factor_in_place
+from .qr import root_of_rows, triangle
 from .threads import Spans, over_rows
 
 _SPARSE_OFFSET = 1e4  # squared mean over variance, past which a sparse column is shifted
@@ -136,7 +137,7 @@ def survey(rows: Rows, full: bool, with_root: bool = False, robustly: bool = Fal
         moments.typical = np.transpose([_median_and_spread(y[:: 1 + len(y) // 1000]) for y in counted])
     if with_root:
         moments.root = _root_of_covariance(moments)
-        moments.root = root_of_rows(rows, moments) if moments.root is None else moments.root
+        moments.root = root_of_rows(rows, moments.shift, moments.offset) if moments.root is None else moments.root
     return moments
 
 
@@ -193,14 +194,6 @@ def _is_tiny(values: Array) -> Array:
     return (values != 0) & (values > -1e-100) & (values < 1e-100)
 
 
-def triangle(matrix: Array) -> Array:
-    """R of the QR factorisation; `matrix` may be overwritten."""
-    from scipy.linalg import lapack
-
-    size = min(matrix.shape)
-    return np.triu(lapack.dgeqrt(min(size, 32), matrix, overwrite_a=True)[0][:size]) if size else matrix
-
-
 def _root_of_covariance(moments: Moments) -> Array | None:
     """The Cholesky factor, if the columns are so well conditioned that it loses nothing that matters."""
     m = len(moments.shift)
@@ -221,22 +214,3 @@ def root_of_moments(moments: Moments) -> Array:
     return (
         np.sqrt(np.where(strengths > 1e-13 * strengths[-1], strengths, 0.0) * moments.total)[:, None] * axes.T * scale
     )
-
-
-def centred_slab(rows: Rows, moments: Moments, part: slice, slab: Array) -> Array:
-    """[slab, Y] less the means, times the roots of the weights, in Fortran order."""
-    p = slab.shape[1]
-    out = np.empty((len(slab), len(moments.shift)), order="F")
-    np.subtract(slab, moments.shift[:p], out=out[:, :p])
-    np.subtract(rows.Y[:, part].T, moments.shift[p:], out=out[:, p:])
-    out -= moments.offset
-    return out if not len(rows.weights) else np.multiply(out, np.sqrt(rows.weights[part, None]), out=out)
-
-
-def root_of_rows(rows: Rows, moments: Moments) -> Array:
-    """Householder QR, a slab at a time."""
-    m = len(moments.shift)
-    root = np.empty((0, m))
-    for part, slab in rows.X.slabs(least_rows=2 * m):
-        root = triangle(np.vstack([root, triangle(centred_slab(rows, moments, part, slab))]))
-    return root

@@ -13,9 +13,10 @@ from .kernels.normal_equations import amplification
 from .kernels.vectors import Array
 from .least_squares import pivot_root
 from .linear import LinearObjective
-from .moments import Moments, root_of_rows, survey
+from .moments import Moments, survey
 from .options import Options
 from .preconditioners import Cholesky
+from .qr import root_of_rows
 from .wide import row_space
 
 _WORST_CONDITION = 1e11  # of a Gram matrix that Newton's method can work with
@@ -45,7 +46,7 @@ def apart(rows: Rows, moments: Moments, intercept: bool) -> Rotation | None:
     factor = Cholesky(gram[varying][:, varying])
     if not factor.damping and factor.amplification() < _WORST_CONDITION:
         return None
-    pivoted = pivot_root(root_of_rows(rows, moments), moments, p, 0.0, intercept)
+    pivoted = pivot_root(root_of_rows(rows, moments.shift, moments.offset), moments, p, 0.0, intercept)
     rank, basis = pivoted.rank, pivoted.basis
     if amplification(pivoted.A, rank, np.empty(p)) < _WORST_CONDITION:  # exactly dependent, which does no harm
         return None

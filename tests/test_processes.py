@@ -155,6 +155,7 @@ def test_imports_run_one_way():
         ["options", "preconditioners"],
         ["data"],
         [
+            "qr",
             "moments",
             "least_squares",
             "objective",

@@ -1,6 +1,6 @@
 """Checked rows, and the sources that solvers read them from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels.losses import FAMILIES, Loss
 from ..kernels.vectors import Array
-from .matrices import Matrix, frozen
+from .matrices import DenseMatrix, Matrix, frozen
 from .schema import Schema
 
 NO_WEIGHTS = frozen(np.empty(0))
@@ -89,6 +89,12 @@ class Rows:
         weights = frozen(self.weights[rows]) if len(self.weights) else NO_WEIGHTS
         Y = frozen(np.ascontiguousarray(self.Y[:, rows] if isinstance(rows, slice) else self.Y.take(rows, axis=1)))
         return replace(self, X=self.X.take(rows), Y=Y, weights=weights, index=None)
+
+    def slabs(self, least_rows: int = 1) -> Iterator["Rows"]:
+        """A few rows at a time, made dense."""
+        for part, slab in self.X.slabs(least_rows):
+            Y, weights = frozen(np.ascontiguousarray(self.Y[:, part])), self.weights[part]
+            yield replace(self, X=DenseMatrix(slab), Y=Y, weights=weights, index=None)
 
     def with_classes(self, classes: Array) -> "Rows":
         """Numbered by `classes`, which holds all of these rows' own."""

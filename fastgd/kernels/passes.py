@@ -62,7 +62,7 @@ def load_rows(
 
 
 @inlined
-def _load_with_targets(
+def load_with_targets(
     X: Layout, Y: Array, s: Array, start: int, rows: int, shift: Array, block: Array, h: Array, halves: int
 ) -> None:
     load_rows(X, s, start, rows, shift, block, len(Y), h, halves)
@@ -77,7 +77,7 @@ def _load_with_targets(
 def leading_mean(X: Layout, Y: Array, s: Array, first: int, last: int, block: Array, h: Array, shift: Array) -> None:
     """Turn shift (p + targets,) from zeros into the mean of one block: exactly so for a constant column."""
     rows = block_length(block, first, last)
-    _load_with_targets(X, Y, s, first, rows, shift, block, h, NONE_AHEAD)
+    load_with_targets(X, Y, s, first, rows, shift, block, h, NONE_AHEAD)
     total, anchor = 0.0, 0
     for i in range(rows):
         total += element(h, i)
@@ -96,7 +96,7 @@ def product_sums(
     """Upper triangle of G += Zᵀ·diag(s)·Z for Z = [X - shift, Y - shift, 1]."""
     for start in range(first, last, block.shape[1] - LANES):
         rows = block_length(block, start, last)
-        _load_with_targets(X, Y, s, start, rows, shift, block, h, NONE_AHEAD)
+        load_with_targets(X, Y, s, start, rows, shift, block, h, NONE_AHEAD)
         add_products(X, start, rows, block, len(shift) + 1, h, len(s) > 0 or rows % LANES != 0, block, G)
 
 
@@ -107,7 +107,7 @@ def square_sums(
     """As `product_sums`, but out (2, m) takes only the last column and the diagonal."""
     for start in range(first, last, block.shape[1] - LANES):
         rows = block_length(block, start, last)
-        _load_with_targets(X, Y, s, start, rows, shift, block, h, ALL_AHEAD)
+        load_with_targets(X, Y, s, start, rows, shift, block, h, ALL_AHEAD)
         add_squares(X, start, rows, block, len(shift) + 1, h, out)
 
 

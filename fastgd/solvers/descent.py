@@ -13,7 +13,7 @@ from .line_search import search
 from .proximal import lasso_step
 from .stopping import PERFECT, Judge
 
-_PATIENCE = 10  # steps without a visible gain, after which rounding has had the last word
+_PATIENCE = 10  # steps without a visible gain, and more in a slow run, after which rounding has had the last word
 
 
 class Descent(Solver):
@@ -106,7 +106,7 @@ class Descent(Solver):
         self.slope = -self.gap if self.crosses_zero else inner(gradient, self.direction)
         if not self.slope < 0 and self.forget():
             return self._aim()
-        self.stalled = self.stalled or not self.slope < 0 or self._idle > _PATIENCE
+        self.stalled = self.stalled or not self.slope < 0 or self._idle > _PATIENCE + self.epochs // 8
         self.test()
         can_do_better = GRADIENT < self.metric_order < HESSIAN and objective.cost(HESSIAN) < math.inf
         if self.stalled and can_do_better and self.finished and not (self.converged or self.judge.separated):
