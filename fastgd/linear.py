@@ -21,6 +21,12 @@ from .options import Options
 from .preconditioners import Metric, inner
 
 
+def typical_bend(loss: str, target_means: Array) -> float:
+    """The most that a typical row's loss curves in its score: one, but for Poisson's on large counts."""
+    family = FAMILIES[loss]
+    return max(1.0, float(target_means.max())) if family.link and not family.takes_labels else 1.0
+
+
 class LinearObjective(Objective):
     """One target's objective, by passes over the rows.
 
@@ -220,6 +226,9 @@ class LinearObjective(Objective):
         bend += self.l2 * self.penalised[: self.p + 1]
         return preconditioners.CentredDiagonal(centre, self.free[: self.p + 1] / np.maximum(bend, 1e-300))
 
+    def diagonal_metric(self, point: Point) -> Metric:
+        return self.centred_diagonal(*self.diagonal_sums(point))
+
     def metric(self, point: Point, damping: float = 0.0) -> Metric:
         metric: Metric
         if point.order == GRADIENT:
@@ -231,7 +240,7 @@ class LinearObjective(Objective):
                 [preconditioners.Cholesky(self._complete(block), damping) for block in self.curvature_blocks(point)]
             )
         else:
-            metric = self.centred_diagonal(*self.diagonal_sums(point))
+            metric = self.diagonal_metric(point)
         return preconditioners.ZeroSum(metric, self.k) if self.k > 1 and not self.l1 else metric
 
     def seconds(self, products: int = 0) -> float:

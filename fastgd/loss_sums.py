@@ -1,15 +1,16 @@
 """A pass for the loss and its derivatives, and what one costs."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .data.matrices import pass_seconds
-from .data.rows import Rows
+from .data.matrices import frozen, pass_seconds
+from .data.rows import NO_WEIGHTS, Rows
 from .errors import fits_in_memory
 from .kernels import passes
-from .kernels.losses import Loss
+from .kernels.losses import Loss, SquaredError
 from .kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN, VALUE
 from .kernels.tiles import STRIP
 from .kernels.vectors import LANES, Array, padded
@@ -67,6 +68,13 @@ def loss_sums(rows: Rows, loss: Loss, target: int, shift: Array, theta: Array, o
 
     seconds = X.seconds(k, shape[0] if order >= BLOCKS else 0)
     return over_rows(task, X.n, seconds, rows.n_jobs, (split + math.prod(shape)) * 1e-9)
+
+
+def combine_rows(rows: Rows, amounts: Array, shift: Array) -> Array:
+    """amounts (k, n) @ (X - shift): each is the gradient of squared error at zero, for targets of -amounts."""
+    p, plain = rows.X.p, replace(rows, Y=frozen(np.ascontiguousarray(-amounts)), weights=NO_WEIGHTS)
+    arguments = np.append(shift, 0.0), np.zeros((1, p + 1)), GRADIENT
+    return np.array([loss_sums(plain, SquaredError(), a, *arguments)[1 : p + 1] for a in range(len(amounts))])
 
 
 def mean_loss(rows: Rows, loss: str, delta: Any, parameters: Array) -> float:

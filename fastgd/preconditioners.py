@@ -32,7 +32,7 @@ class Identity:
 
 def factor_in_place(L: Array, rank: int) -> bool:
     """Cholesky on the lower triangle of the leading square; False if it is singular."""
-    if rank <= 1200:  # LAPACK is no quicker until then, and its threads spin through whatever comes next
+    if rank <= 2100:  # LAPACK is no quicker until then, and its threads spin through whatever comes next
         return normal_equations.cholesky(L, rank)
     from scipy.linalg import lapack
 
@@ -64,6 +64,16 @@ class Cholesky:
         normal_equations.substitute(self.lower, len(step), step)
         return self.scale * step
 
+    def forward(self, vector: Array) -> Array:
+        """F⁻¹·vector, where the matrix is F·Fᵀ."""
+        normal_equations.substitute_forward(self.lower, len(vector), out := self.scale * vector)
+        return out
+
+    def backward(self, vector: Array) -> Array:
+        """F⁻ᵀ·vector."""
+        normal_equations.substitute_backward(self.lower, len(vector), out := vector.copy())
+        return self.scale * out
+
     def amplification(self) -> float:
         return normal_equations.amplification(self.lower, len(self.lower), np.empty(len(self.lower)))
 
@@ -85,8 +95,33 @@ class CentredDiagonal:
         return step.ravel()
 
 
+class RowDiagonal:
+    """For data that is a square factor F of the rows' products: diagonal in the rows' scores.
+
+    The loss is exactly diagonal there, however its curvature differs between rows; only the penalty is not.
+    `bends` has both, `lift` is the coefficients that add one to every score, and `centre` the columns' shift.
+    """
+
+    damping = 0.0
+
+    def __init__(self, factor: Cholesky, bends: Array, lift: Array, centre: Array, intercept_gain: float) -> None:
+        self.factor, self.bends, self.lift, self.centre, self.intercept_gain = (
+            factor,
+            bends,
+            lift,
+            centre,
+            intercept_gain,
+        )
+
+    def solve(self, gradient: Array, mask: Array | None = None) -> Array:
+        slopes = gradient[:-1] + self.centre * gradient[-1]
+        level = self.intercept_gain * (gradient[-1] - inner(self.lift, slopes))
+        step = self.factor.forward(self.factor.backward(slopes) / self.bends) - level * self.lift
+        return np.append(step, level + inner(self.centre, step))
+
+
 class PerScore:
-    def __init__(self, blocks: list[Cholesky]) -> None:
+    def __init__(self, blocks: list[Metric]) -> None:
         self.blocks, self.damping = blocks, max(block.damping for block in blocks)
 
     def solve(self, gradient: Array, mask: Array | None = None) -> Array:

@@ -1,16 +1,23 @@
 """Dense data with more columns than rows, through n × n matrices and never a p × p one."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
+from .data.matrices import frozen, pass_seconds
 from .data.rows import Rows
-from .kernels.normal_equations import EPSILON
-from .kernels.vectors import Array
+from .kernels import normal_equations, passes
+from .kernels.layouts import RowMajor
+from .kernels.vectors import Array, padded
 from .least_squares import Pivoted, Solution
-from .moments import Moments, triangle
+from .loss_sums import combine_rows
+from .moments import Moments
 from .preconditioners import Cholesky
+from .qr import triangle
+from .threads import Spans, over_rows
+
+_PANEL = 256  # columns
+_FARTHEST = 1e13  # squared offsets over variances, past which the means' rounding shows in the products
 
 
 def row_space(lines: Array) -> tuple[Array, Array]:
@@ -50,40 +57,58 @@ def solve_wide(rows: Rows, moments: Moments, l2: float, intercept: bool) -> Solu
     return Solution(np.column_stack([coef.T, mean[p:] - mean[:p] @ coef]), squares, rows.X.n - intercept, None)
 
 
+def factor_row_products(
+    rows: Rows, moments: Moments, intercept: bool, ridge: Array | float = 0.0
+) -> tuple[Cholesky, float, float] | None:
+    """The factor of A·Aᵀ + level + diag(ridge) for the centred rows A, that level, and the factor's amplification.
+
+    Centring leaves one null direction. The level, which is a constant column's part in the products, fills it.
+    """
+    X, n, mean = rows.X, rows.X.n, moments.mean[: rows.X.p] * intercept
+    spread = float(moments.variance[: X.p].sum())
+    if np.einsum("i,i", mean, mean) > _FARTHEST * spread:
+        return None
+
+    def task(spans: Spans) -> Array:
+        G, block = np.zeros((passes.product_width(n),) * 2), passes.scratch(n, _PANEL)
+        in_cache = RowMajor(frozen(block.ravel()), 1, 1)
+        for first, last in spans:
+            for start in range(first, last, _PANEL):
+                part = slice(start, min(start + _PANEL, last))
+                count = part.stop - start
+                np.subtract(X.select(part).dense(), mean[part], out=block[:n, :count])
+                block[:n, count : padded(count)] = 0.0
+                passes.add_block_products(in_cache, block, padded(count), G)
+        return G
+
+    upper, K = (
+        over_rows(task, X.p, pass_seconds(X.p, X.entries, False, 1, 1), rows.n_jobs, n * n * 1e-9),
+        np.empty((n, n)),
+    )
+    normal_equations.mirror(upper[None], K[None])
+    del upper
+    K += (level := intercept * spread / n)
+    np.einsum("ii->i", K)[:] += ridge
+    if not K.diagonal().all() or (factor := Cholesky(K)).damping:
+        return None
+    return factor, level, factor.amplification()
+
+
 def _by_row_products(
     rows: Rows, moments: Moments, l2: float, intercept: bool, roots: Array, targets: Array
 ) -> tuple[Array, Array] | None:
-    """Coefficients Aᵀu with (A·Aᵀ + l2)·u = targets, for A the weighted, centred rows; and twice the objective."""
-    (n, k), p = targets.shape, rows.X.p
-    mean, spread = moments.mean[:p] * intercept, moments.variance[:p].sum()
-    offset, width = float(np.einsum("i,i", mean, mean)), max(512, (1 << 20) // n)
-    if spread < (1e5 * EPSILON) ** 2 * offset:
+    """Coefficients Aᵀu with (A·Aᵀ + l2 / weights)·u = y, for the centred A and y; and twice the objective."""
+    p, shares = rows.X.p, roots[:, 0] ** 2
+    found = factor_row_products(rows, moments, intercept, l2 / shares)
+    if found is None or (growth := found[2]) > 1e11:
         return None
-
-    def panels() -> Iterator[tuple[slice, Array]]:
-        """Columns near zero are left where they lie, and centred by `project` alone."""
-        for start in range(0, p, width):
-            part = slice(start, start + width)
-            panel = rows.X.select(part).dense()
-            yield part, panel - mean[part] if offset > 10 * spread else panel.astype(float, copy=False)
-
-    def project(values: Array) -> Array:
-        return values - roots * (roots * values).sum(axis=0) if intercept else values
-
-    K = np.zeros((n, n))
-    for _, panel in panels():
-        K += panel @ panel.T
-    K = project(roots * project(roots * K).T)
-    K += K.diagonal().mean() * roots * roots.T * intercept  # centring leaves one null direction
-    np.einsum("ii->i", K)[:] += l2
-    if not K.diagonal().all() or (factor := Cholesky(K)).damping or (growth := factor.amplification()) > 1e11:
-        return None
-    dual, coef, shortfall = np.zeros((n, k)), np.zeros((p, k)), targets
+    mean, shortfall = moments.mean[:p] * intercept, (targets / roots).T
+    dual, theta, residuals = np.zeros(shortfall.shape), np.zeros((len(shortfall), p + 1)), shortfall
     for _ in range(1 if growth < 1e3 else 2 if growth < 1e8 else 5):
-        step = project(np.column_stack([factor.solve(column) for column in shortfall.T]))
-        fitted, pull = np.zeros((n, k)), roots * step
-        for part, panel in panels():
-            change = panel.T @ pull
-            coef[part], fitted = coef[part] + change, fitted + panel @ change
-        dual, shortfall = dual + step, shortfall - l2 * step - project(roots * fitted)
-    return coef, ((l2 * dual + shortfall) ** 2).sum(axis=0) + l2 * (coef**2).sum(axis=0)
+        step = np.array([found[0].solve(line) for line in shortfall])
+        step -= intercept * step.sum(axis=1, keepdims=True) * shares
+        dual, theta[:, :p] = dual + step, theta[:, :p] + combine_rows(rows, step, mean)
+        residuals = (targets / roots - rows.X.scores(theta, mean, rows.n_jobs)).T
+        residuals -= intercept * (residuals * shares).sum(axis=1, keepdims=True)
+        shortfall = residuals - l2 * dual / shares
+    return theta[:, :p].T, (residuals**2 * shares).sum(axis=1) + l2 * (theta**2).sum(axis=1)

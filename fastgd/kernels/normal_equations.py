@@ -8,13 +8,14 @@ import math
 
 import numpy as np
 
-from ..jit import helper, kernel
+from ..jit import helper, inlined, kernel
 from .tiles import SIDE, square_tile
 from .vectors import LANES, Array, element, lane_sum, load_first, multiply_add, splat, store
 
 EPSILON = float(np.finfo(float).eps)
 SMALLEST_VARIANCE = 1e-280
 FINE, OFF_CENTRE, FLAT, NOT_FINITE = 0, 1, 2, 4  # flags
+_BAND = 8 * SIDE  # rows of a factor that stay in cache while the earlier ones pass by
 _FAR = 64.0  # a shift this many variances from the mean costs two digits
 
 
@@ -116,10 +117,12 @@ def scale_gram(G: Array, shift: Array, intercept: bool, l2: float, L: Array, bas
 @kernel
 def mirror(triangles: Array, out: Array) -> None:
     """Fill each square of `out` from the upper triangle of one that may be larger."""
+    size = out.shape[1]
     for a in range(len(out)):
-        for i in range(out.shape[1]):
-            for j in range(i, out.shape[1]):
-                out[a, i, j] = out[a, j, i] = triangles[a, i, j]
+        for low in range(0, size, 32):  # in bands, so that the mirrored writes stay in cache
+            for j in range(low, size):
+                for i in range(low, j + 1 if j < low + 32 else low + 32):
+                    out[a, i, j] = out[a, j, i] = triangles[a, i, j]
 
 
 @kernel
@@ -140,35 +143,65 @@ def cholesky(L: Array, rank: int) -> bool:
 
     It goes a tile at a time, and borrows the mirror image of each for the products of the columns before it.
     """
-    p = L.shape[1]
-    for top in range(0, rank, SIDE):
-        for left in range(0, top + 1, SIDE):
-            done = left & -LANES if left < top <= rank - SIDE else 0
-            if done:
-                square_tile(L, left, L, top, done, L, left, ())
-            for j in range(left, left + SIDE if left + SIDE < rank else rank):
-                for i in range(top if top > j else j, top + SIDE if top + SIDE < rank else rank):
-                    rest = element(L, i * p + j) - dot(L, i * p + done, L, j * p + done, j - done)
-                    if i > j:
-                        store(L, i * p + j, (rest - element(L, j * p + i)) / element(L, j * p + j))
-                        store(L, j * p + i, 0.0)
-                    elif rest > 16 * EPSILON:
-                        store(L, i * p + j, math.sqrt(rest))
-                    else:
-                        return False
+    for band in range(0, rank, _BAND):
+        end = band + _BAND if band + _BAND < rank else rank
+        for left in range(0, end, SIDE):
+            for top in range(band if band > left else left, end, SIDE):
+                if left < top <= rank - SIDE:
+                    _finish_square(L, top, left)
+                elif not _finish_edge(L, top, left, rank):
+                    return False
     return True
+
+
+@inlined
+def _finish_square(L: Array, top: int, left: int) -> None:
+    p, done = L.shape[1], left & -LANES
+    square_tile(L, left, L, top, done, L, left, ())
+    for j in range(left, left + SIDE):
+        inverse = 1.0 / element(L, j * p + j)
+        for i in range(top, top + SIDE):
+            rest = element(L, i * p + j) - element(L, j * p + i)
+            for earlier in range(done, j):
+                rest = multiply_add(-element(L, i * p + earlier), element(L, j * p + earlier), rest)
+            store(L, i * p + j, rest * inverse)
+            store(L, j * p + i, 0.0)
+
+
+@inlined
+def _finish_edge(L: Array, top: int, left: int, rank: int) -> bool:
+    """A tile on the diagonal, or one cut short by the last row."""
+    p = L.shape[1]
+    for j in range(left, left + SIDE if left + SIDE < rank else rank):
+        for i in range(top if top > j else j, top + SIDE if top + SIDE < rank else rank):
+            rest = element(L, i * p + j) - dot(L, i * p, L, j * p, j)
+            if i == j and not rest > 16 * EPSILON:
+                return False
+            store(L, i * p + j, math.sqrt(rest) if i == j else rest / element(L, j * p + j))
+    return True
+
+
+@kernel
+def substitute_forward(L: Array, rank: int, x: Array) -> None:
+    """Solve L·x = b in place."""
+    for i in range(rank):
+        x[i] = (x[i] - dot(L, i * L.shape[1], x, 0, i)) / L[i, i]
+
+
+@kernel
+def substitute_backward(L: Array, rank: int, x: Array) -> None:
+    """Solve Lᵀ·x = b in place."""
+    for i in range(rank - 1, -1, -1):
+        x[i] /= L[i, i]
+        add_multiple(-x[i], L, i * L.shape[1], x, 0, i)
 
 
 @kernel
 def substitute(L: Array, rank: int, x: Array) -> float:
     """Solve L·Lᵀ·x = b in place, and return bᵀx."""
-    p = L.shape[1]
-    for i in range(rank):
-        x[i] = (x[i] - dot(L, i * p, x, 0, i)) / L[i, i]
+    substitute_forward(L, rank, x)
     energy = dot(x, 0, x, 0, rank)
-    for i in range(rank - 1, -1, -1):
-        x[i] /= L[i, i]
-        add_multiple(-x[i], L, i * p, x, 0, i)
+    substitute_backward(L, rank, x)
     return energy
 
 

@@ -6,7 +6,7 @@ Y is (targets, n); s holds the weights, or is empty. Scratch arrays come from `s
 import numpy as np
 
 from ..jit import inlined, kernel
-from .blocks import ROW_MULTIPLE
+from .blocks import ROW_MULTIPLE, add_line_products
 from .layouts import Layout, add_gradient, add_products, add_squares, held, load_block, score_block
 from .losses import Loss, curvature, differentiate, n_scores
 from .prefetching import prefetch
@@ -168,6 +168,21 @@ def write_scores(
             score_block(X, start, rows, block, theta, a, work)
             for i in range(rows):
                 store(out, (start + i) * k + a, element(work, a * work.shape[1] + i))
+
+
+@kernel
+def write_curvatures(loss: Loss, y: Array, work: Array, out: Array) -> None:
+    """out (k, n) = each row's second derivative in each of its scores, which are work[:k]; `work` is (2k, n)."""
+    for i in range(len(y)):
+        differentiate(loss, y[i], work, i)
+        for a in range(len(out)):
+            out[a, i] = curvature(loss, work, i, a, a, 0.0)
+
+
+@kernel
+def add_block_products(ahead: Layout, block: Array, count: int, G: Array) -> None:
+    """Upper triangle of G += block @ block.T. `ahead` is only prefetched."""
+    add_line_products(ahead, 0, block, count, G)
 
 
 @kernel

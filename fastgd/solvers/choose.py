@@ -11,7 +11,7 @@ from ..data.rows import Rows, Source
 from ..errors import fits_in_memory, require_memory
 from ..kernels.passes import HESSIAN
 from ..kernels.vectors import Array
-from ..linear import LinearObjective, QuadraticObjective
+from ..linear import LinearObjective, QuadraticObjective, typical_bend
 from ..loss_sums import LARGEST_HESSIAN, second_order_cost
 from ..moments import Moments, survey
 from ..options import Options
@@ -92,14 +92,18 @@ def _rotation(source: Source, moments: Moments, options: Options) -> Rotation | 
     if not isinstance(source, Rows) or options.l1 or options.learning_rate != "auto":
         return None
     X, variance, intercept = source.X, moments.variance[: source.X.p], bool(options.fit_intercept)
+    ridge = options.l2 / typical_bend(options.loss, moments.mean[X.p :])
     if moments.full and options.loss != "squared_error" and not X.sparse and fits_in_memory(2 * X.entries):
-        return apart(source, moments, intercept)
-    if moments.full or not (_is_wide(source) and options.l2 and X.n < LARGEST_HESSIAN):
+        return apart(source, moments, intercept, ridge)
+    if moments.full or not (_is_wide(source) and ridge and X.n < LARGEST_HESSIAN):
         return None
-    is_worth_it = X.n <= _FEW_COLUMNS or variance.max() > 100 * np.median(variance)
-    return (
-        into_row_space(source, moments, intercept) if is_worth_it and fits_in_memory(_direct_floats(source)) else None
-    )
+    is_needed = X.n <= _FEW_COLUMNS or variance.max() > 100 * np.median(variance)
+    # In passes over X: the rows' products and a fit on them, against what L-BFGS would otherwise take.
+    cost, saving = X.n / 25 + 100 * X.n / X.p, 10 * math.sqrt(1 + variance.sum() / (X.n * ridge))
+    pays = X.p > 1.25 * X.n and cost < min(saving, 60 if source.about.classes is not None else 400)
+    if (is_needed or pays) and fits_in_memory(_direct_floats(source)):
+        return into_row_space(source, moments, intercept, is_needed)
+    return None
 
 
 def _has_hessian(objective: LinearObjective) -> bool:

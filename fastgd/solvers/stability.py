@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..kernels.passes import HESSIAN
-from ..linear import LinearObjective, QuadraticObjective
+from ..linear import LinearObjective, QuadraticObjective, typical_bend
 from ..options import Options
 
 
@@ -14,8 +14,7 @@ def stable_rate(objective: LinearObjective, options: Options) -> tuple[float, bo
         return 2 * (1 + options.momentum) / _largest_curvature(plain), True
     moments, p = plain.moments, plain.p
     trace = float((moments.variance[:p] + moments.mean[:p] ** 2).sum()) + 1 + plain.l2
-    if plain.family.link and not plain.family.takes_labels:
-        trace *= max(1.0, float(moments.mean[p + plain.target]))
+    trace *= typical_bend(options.loss, moments.mean[p + plain.target :][:1])
     rate = (0.5 if options.solver == "gd" else 0.1) * (1 - options.momentum) / trace
     return min(rate, options.learning_rate / 10), False
 
