@@ -42,7 +42,8 @@ class LinearObjective(Objective):
         self.k = source.about.n_scores
         self.shape, self.loss = (self.k, p + 1), source.about.build_loss(options.loss, delta)
         self.is_quadratic, self.has_intercept = options.loss == "squared_error", bool(options.fit_intercept)
-        self._kept = np.append(np.arange(p), p + target)
+        self._kept = np.arange(p + 1)
+        self._kept[p] += target
         mean, self.variance = moments.mean[self._kept], moments.variance[self._kept]
         if moments.typical is not None and 0 < (100 * moments.typical[1, target]) ** 2 < self.variance[p]:
             mean[p], self.variance[p] = moments.typical[0, target], moments.typical[1, target] ** 2  # wild outliers
@@ -63,8 +64,19 @@ class LinearObjective(Objective):
         elif self.family.link and mean[p] > 0:
             self._levels += self.family.link(mean[p])
             self.null, self._least_noise = self.null / mean[p], 2e-15 * mean[p] * (1 + abs(self._levels[0]))
-        elif delta:
-            self.null = min(self.null, delta * math.sqrt(2 * self.null))
+        self._squared_null = self.null
+        if delta:
+            self._take_threshold(delta)
+
+    def _take_threshold(self, delta: float) -> None:
+        self.delta, self.loss = delta, self.source.about.build_loss(self.options.loss, delta)
+        self.null = min(self._squared_null, delta * math.sqrt(2 * self._squared_null))
+
+    def with_threshold(self, delta: float) -> "LinearObjective":
+        """Huber's loss at another threshold, in the same parameters."""
+        other = copy.copy(self)
+        other._take_threshold(delta)
+        return other
 
     def _mask(self, columns: Any, intercept: bool) -> Array:
         mask = np.empty(self.shape)
@@ -188,12 +200,7 @@ class LinearObjective(Objective):
         return second[:, :m, m - 1], np.einsum("aii->ai", second)[:, :m]
 
     def _complete(self, matrix: Array) -> Array:
-        """Add the L2 penalty, and cut loose the parameters that may not move."""
-        free, diagonal = self.free[: len(matrix)], np.einsum("ii->i", matrix)
-        if not free.all():
-            matrix *= np.outer(free, free)
-        diagonal += self.l2 * self.penalised[: len(matrix)]
-        diagonal[diagonal <= 0] = 1.0
+        normal_equations.complete(matrix, self.free, self.penalised, self.l2)
         return matrix
 
     def hessian(self, point: Point) -> Array:
@@ -233,7 +240,7 @@ class LinearObjective(Objective):
         metric: Metric
         if point.order == GRADIENT:
             return preconditioners.Identity()
-        if point.order == HESSIAN:
+        if point.order == HESSIAN or (point.order == BLOCKS and self.k == 1):
             metric = preconditioners.Cholesky(self.hessian(point), damping)
         elif point.order == BLOCKS:
             metric = preconditioners.PerScore(
@@ -295,6 +302,11 @@ class QuadraticObjective(LinearObjective):
     def has_cancelled(self, theta: Array, value: float) -> bool:
         """Near a perfect fit, a value from the moments is a small difference of large terms."""
         return value < 1e-4 * (self.null + inner(self.spread[:-1] * theta[:-1], theta[:-1]))
+
+    def measures_gap(self, point: Point, metric: Metric) -> bool:
+        """Whether the decrement in this metric is the gap itself, to a few digits."""
+        is_sound = isinstance(metric, preconditioners.Cholesky) and metric.is_sound
+        return is_sound and not self.has_cancelled(point.theta, point.value)
 
     def exact_value(self, theta: Array) -> float:
         value = self.evaluate(theta).value

@@ -1,5 +1,6 @@
 """A pass for the loss and its derivatives, and what one costs."""
 
+import functools
 import math
 from dataclasses import replace
 from typing import Any
@@ -87,8 +88,8 @@ def mean_loss(rows: Rows, loss: str, delta: Any, parameters: Array) -> float:
     return total / rows.weights_or_ones().sum()
 
 
+@functools.cache
 def second_shape(k: int, m: int, order: int) -> tuple[int, int, int]:
-    width = passes.product_width(m)
-    return ((0, 0, 0), (k, 2, passes.squares_width(m)), (k, width, width), (k * (k + 1) // 2, width, width))[
-        max(order, GRADIENT)
-    ]
+    if order < BLOCKS:
+        return (k, 2, passes.squares_width(m)) if order == DIAGONAL else (0, 0, 0)
+    return k if order == BLOCKS else k * (k + 1) // 2, passes.product_width(m), passes.product_width(m)

@@ -8,12 +8,13 @@ from .kernels import normal_equations
 from .kernels.vectors import Array
 
 _LEAST_PIVOT = 1e-13  # squared, on a unit diagonal
+_SOUND_PIVOT = 1e-6
 _LEAST_DAMPING = 1e-10
 
 
 def inner(a: Array, b: Array) -> float:
     """BLAS would start its threads on a long vector, and they go on spinning through our next pass."""
-    return float(a @ b if a.size < 5000 else np.einsum("i,i", a, b))
+    return float(a.dot(b) if a.size < 5000 else np.einsum("i,i", a, b))
 
 
 class Metric(Protocol):
@@ -46,18 +47,16 @@ class Cholesky:
     """A symmetric matrix on a unit diagonal, to which enough is added if it is singular or indefinite."""
 
     def __init__(self, matrix: Array, damping: float = 0.0) -> None:
-        size, diagonal = len(matrix), np.abs(matrix.diagonal())
-        self.scale, self.lower = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0)), np.empty((size, size))
-        matrix = np.ascontiguousarray(matrix)
+        size, matrix = len(matrix), np.ascontiguousarray(matrix)
+        self.scale, self.lower = np.empty(size), np.empty((size, size))
         while True:
-            if not normal_equations.scale_lower(matrix, self.scale, damping, self.lower):
-                matrix, self.scale = np.eye(size), np.ones(size)
-            elif factor_in_place(self.lower, size) and self.lower.diagonal().min() ** 2 > max(
-                _LEAST_PIVOT, damping / 4
-            ):
+            is_finite = normal_equations.scale_lower(matrix, self.scale, damping, self.lower)
+            pivot = min(self.lower.diagonal().tolist()) ** 2 if is_finite and factor_in_place(self.lower, size) else 0.0
+            if pivot > max(_LEAST_PIVOT, damping / 4):
                 break
+            matrix = matrix if is_finite else np.eye(size)
             damping = max((10 if damping > 1e-4 else 100) * damping, _LEAST_DAMPING)
-        self.damping = damping
+        self.damping, self.is_sound = damping, not damping and pivot > _SOUND_PIVOT
 
     def solve(self, gradient: Array, mask: Array | None = None) -> Array:
         step = self.scale * gradient

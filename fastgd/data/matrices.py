@@ -71,7 +71,8 @@ class Matrix:
         """The rows that a slice or an index array picks."""
         raise NotImplementedError
 
-    def select(self, columns: Any) -> "Matrix":
+    def select(self, columns: Any, n_jobs: int | None = 1) -> "Matrix":
+        """The columns that a slice or an index array picks."""
         raise NotImplementedError
 
     def dense(self) -> Array:
@@ -147,8 +148,17 @@ class DenseMatrix(Matrix):
         contiguous = self._array.flags.c_contiguous and not isinstance(rows, slice)
         return DenseMatrix(self._array.take(rows, axis=0) if contiguous else self._array[rows])
 
-    def select(self, columns: Any) -> Matrix:
-        return DenseMatrix(self._array[:, columns])
+    def select(self, columns: Any, n_jobs: int | None = 1) -> Matrix:
+        if isinstance(columns, slice) or not self._array.flags.c_contiguous:
+            return DenseMatrix(self._array[:, columns])
+        out = np.empty((self.n, len(columns)), self._array.dtype)
+
+        def task(spans: Spans) -> None:
+            for first, last in spans:  # unless told to clip, numpy writes to a buffer first
+                self._array[first:last].take(columns, axis=1, out=out[first:last], mode="clip")
+
+        over_rows(task, self.n, out.size * 2e-9, n_jobs)
+        return DenseMatrix(out)
 
     def dense(self) -> Array:
         return self._array
@@ -181,7 +191,7 @@ class ColumnMatrix(Matrix):
     def take(self, rows: Any) -> Matrix:
         return from_columns([column[rows] for column in self._columns])
 
-    def select(self, columns: Any) -> Matrix:
+    def select(self, columns: Any, n_jobs: int | None = 1) -> Matrix:
         return from_columns([self._columns[j] for j in np.arange(self.p)[columns]])
 
     def dense(self) -> Array:

@@ -54,7 +54,7 @@ class SparseMatrix(Matrix):
     def take(self, rows: Any) -> Matrix:
         return SparseMatrix(self._csr[rows])
 
-    def select(self, columns: Any) -> Matrix:
+    def select(self, columns: Any, n_jobs: int | None = 1) -> Matrix:
         return SparseMatrix(self._csr[:, columns])
 
     def dense(self) -> Array:

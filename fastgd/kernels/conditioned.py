@@ -1,13 +1,13 @@
 """Stochastic steps that need no tuning: centred and scaled on the fly, damped, and variance-reduced."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..jit import inlined, kernel
 from .lasso import soft_threshold
 from .layouts import Layout, entry, span, zero_entry
 from .losses import Loss, curvature, differentiate, n_scores, steepness
 from .sgd import Draws, take_row
-from .vectors import Array, as_index, element, lane_sum, load_like, multiply_add, store
+from .vectors import Array, aligned_zeros, as_index, element, lane_sum, load_like, multiply_add, padded, store
 
 
 class Frame(NamedTuple):
@@ -24,30 +24,36 @@ class Frame(NamedTuple):
     l2: Array  # (width,)
 
 
-class Coefficients(NamedTuple):
-    w: Array  # (k, width)
-    b: Array  # (k,)
+def make_frame(shift: Any, gain: Array, intercept_gain: float, y_shift: float, l1: Any, l2: Any) -> Frame:
+    """With room for the intercept, which a point keeps after its coefficients. Numbers stand for whole lines."""
+    lines = aligned_zeros(4, padded(len(gain) + 1))
+    lines[0, : len(gain)], lines[1, : len(gain)], lines[2, : len(gain)], lines[3, : len(gain)] = shift, gain, l1, l2
+    return Frame(lines[0], lines[1], float(intercept_gain), float(y_shift), lines[2], lines[3])
+
+
+def pad(lines: Array, width: int) -> Array:
+    out = aligned_zeros(len(lines), width)
+    out[:, : lines.shape[1]] = lines
+    return out
 
 
 @inlined
-def _measure(
-    X: Layout, i: int, frame: Frame, here: Coefficients, anchor: Coefficients, a: int
-) -> tuple[float, float, float]:
+def _measure(X: Layout, i: int, frame: Frame, here: Array, anchor: Array, a: int) -> tuple[float, float, float]:
     """Score a of row i at both points, and the row's squared length in the frame."""
     first = second = length = zero_entry(X)
-    line = a * here.w.shape[1]
+    line = a * here.shape[1]
     for position in span(X, i):
         j, x = entry(X, i, position)
         x -= load_like(frame.shift, j, x)
-        first = multiply_add(x, load_like(here.w, line + j, x), first)
-        second = multiply_add(x, load_like(anchor.w, line + j, x), second)
+        first = multiply_add(x, load_like(here, line + j, x), first)
+        second = multiply_add(x, load_like(anchor, line + j, x), second)
         length = multiply_add(x * load_like(frame.gain, j, x), x, length)
-    return lane_sum(first) + here.b[a], lane_sum(second) + anchor.b[a], lane_sum(length) + frame.intercept_gain
+    return lane_sum(first) + here[a, X.p], lane_sum(second) + anchor[a, X.p], lane_sum(length) + frame.intercept_gain
 
 
 @kernel
 def row_stiffness(
-    draws: Draws, loss: Loss, frame: Frame, here: Coefficients, first: int, last: int, work: Array, out: Array
+    draws: Draws, loss: Loss, frame: Frame, here: Array, first: int, last: int, work: Array, out: Array
 ) -> None:
     """out[first:last] = the curvature that each of those draws adds to the problem."""
     k = n_scores(loss)
@@ -64,7 +70,7 @@ def row_stiffness(
 
 @kernel
 def damped_steps(
-    draws: Draws, loss: Loss, frame: Frame, here: Coefficients, anchor: Coefficients, drift: Coefficients,
+    draws: Draws, loss: Loss, frame: Frame, here: Array, anchor: Array, drift: Array,
     reduce_variance: bool, first: int, last: int, rate: float, fade: float, work: Array,
 ) -> float:  # fmt: skip
     """Step through order[first:last] at `rate` less `fade` for each row, and return the summed loss met.
@@ -98,18 +104,16 @@ def damped_steps(
 
 
 @inlined
-def _move(
-    X: Layout, i: int, frame: Frame, here: Coefficients, drift: Coefficients, a: int, step: float, slope: float
-) -> None:
-    line = a * here.w.shape[1]
+def _move(X: Layout, i: int, frame: Frame, here: Array, drift: Array, a: int, step: float, slope: float) -> None:
+    line = a * here.shape[1]
     for position in span(X, i):
         j, x = entry(X, i, position)
         pace = step * load_like(frame.gain, j, x)
         shrink = 1.0 / multiply_add(pace, load_like(frame.l2, j, x), 1.0)
-        pull = multiply_add(slope, x - load_like(frame.shift, j, x), load_like(drift.w, line + j, x))
-        moved = multiply_add(-pace, pull, load_like(here.w, line + j, x))
-        store(here.w, line + j, shrink * soft_threshold(moved, pace * load_like(frame.l1, j, x)))
-    here.b[a] -= step * frame.intercept_gain * (slope + drift.b[a])
+        pull = multiply_add(slope, x - load_like(frame.shift, j, x), load_like(drift, line + j, x))
+        moved = multiply_add(-pace, pull, load_like(here, line + j, x))
+        store(here, line + j, shrink * soft_threshold(moved, pace * load_like(frame.l1, j, x)))
+    here[a, X.p] -= step * frame.intercept_gain * (slope + drift[a, X.p])
 
 
 @kernel

@@ -126,9 +126,21 @@ def mirror(triangles: Array, out: Array) -> None:
 
 
 @kernel
+def complete(H: Array, free: Array, penalised: Array, l2: float) -> None:
+    """Add the L2 penalty to a Hessian, and cut loose the parameters that may not move."""
+    for i in range(len(H)):
+        for j in range(0 if free[i] else len(H)):
+            H[i, j] = H[j, i] = 0.0
+        H[i, i] += l2 * penalised[i]
+        H[i, i] = 1.0 if H[i, i] <= 0 else H[i, i]
+
+
+@kernel
 def scale_lower(matrix: Array, scale: Array, damping: float, L: Array) -> bool:
-    """Ready L for `cholesky` from a symmetric matrix, and return whether that was finite."""
+    """Ready L for `cholesky` from a symmetric matrix and the `scale` for a unit diagonal; False unless finite."""
     size, check = len(L), 0.0
+    for i in range(size):
+        scale[i] = 1 / math.sqrt(abs(matrix[i, i])) if matrix[i, i] != 0 else 1.0
     for i in range(size):
         for j in range(size):
             store(L, i * size + j, element(matrix, i * size + j) * scale[i] * element(scale, j) if j <= i else 0.0)

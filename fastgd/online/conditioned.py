@@ -7,12 +7,10 @@ import numpy as np
 
 from ..data.rows import Rows
 from ..kernels import conditioned, sgd
-from ..kernels.conditioned import Coefficients, Frame
+from ..kernels.conditioned import Frame, make_frame, pad
 from ..kernels.losses import FAMILIES
 from ..kernels.vectors import Array
-from ..loss_sums import kernel_width
 from ..moments import sparse_shift, survey
-from ..solvers.coordinates import pad
 from ..solvers.sgd import rows_ahead
 from .base import Learner, unit_weights
 
@@ -52,16 +50,16 @@ class ConditionedLearner(Learner):
             self._presence = np.bincount(X.layout.columns, minlength=p) + self._presence
             self._counted += X.n
             rarity = self._counted / np.maximum(self._presence, 1)
-        order, width, k = self.row_order(X.n, "shuffle"), kernel_width(p), len(self.current) // len(rows.Y)
+        order, k = self.row_order(X.n, "shuffle"), len(self.current) // len(rows.Y)
         weights = rows.weights if len(rows.weights) or moments.total == moments.count else unit_weights(rows)
         batch, self.mean_loss = min(options.batch_size or 1, X.n), 0.0
-        penalties = pad(np.full(p, options.l1) * rarity, width), pad(np.full(p, options.l2) * rarity, width)
+        penalties = options.l1 * rarity, options.l2 * rarity
         for a, loss in enumerate(self.losses(rows)):
             bend = 0.25 if family.takes_labels else max(mean[p + a], 1e-3) if family.link else 1.0
             gain = np.where(spread > 0, 1 / np.maximum(bend * spread + options.l2, 1e-300), 0.0)
-            frame = Frame(
-                pad(shift[: 0 if X.sparse else p], width),
-                pad(gain, width),
+            frame = make_frame(
+                0.0 if X.sparse else shift[:p],
+                gain,
                 options.fit_intercept / bend,
                 shift[p + a],
                 *penalties,
@@ -79,14 +77,9 @@ class ConditionedLearner(Learner):
 
     def _descend(self, draws: sgd.Draws, loss: Any, frame: Frame, shift: Array, stiffness: float, lines: slice) -> None:
         current, mean, n, p = self.current[lines], self.mean[lines], len(draws.order), len(shift)
-        here = Coefficients(
-            pad(current[:, :p], len(frame.gain)),
-            current[:, p] + np.einsum("ij,j->i", current[:, :p], shift) - frame.y_shift,
-        )
-        still, work = (
-            Coefficients(np.zeros_like(here.w), np.zeros(len(current))),
-            np.empty((2 * len(current), draws.batch + 1)),
-        )
+        here = pad(current, len(frame.gain))
+        here[:, p] += np.einsum("ij,j->i", current[:, :p], shift) - frame.y_shift
+        still, work = np.zeros_like(here), np.empty((2 * len(current), draws.batch + 1))
         first, patience = 0, 1 if FAMILIES[self.options.loss].link else 30  # damping biases a curved loss
         while first < n:  # in slices, since the average is taken between them
             last = min(
@@ -97,8 +90,8 @@ class ConditionedLearner(Learner):
             self.mean_loss += (
                 conditioned.damped_steps(draws, loss, frame, here, here, still, False, first, last, rate, 0.0, work) / n
             )
-            current[:, :p] = here.w[:, :p]
-            current[:, p] = here.b - np.einsum("ij,j->i", current[:, :p], shift) + frame.y_shift
+            current[:] = here[:, : p + 1]
+            current[:, p] += frame.y_shift - np.einsum("ij,j->i", current[:, :p], shift)
             mean += (1 - (1 - (last - first) / seen) ** 4) * (current - mean)
             first = last
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..kernels.vectors import Array
+from ..objective import Point
+from ..preconditioners import Metric, inner
 from .stopping import Judge
 
 Saved = dict[str, Any]  # numbers, text and arrays from which a solver goes on
@@ -31,6 +33,14 @@ class Solver:
 
     def conclude(self) -> None:
         """The budget is spent: make any test that was put off."""
+
+    def judge_by_gradient(self, point: Point, metric: Metric, trusted: bool = False) -> None:
+        """Test a point of a solver that has no estimate of the gap of its own."""
+        objective = self.judge.objective
+        gradient = objective.pseudo_gradient(point)
+        step = metric.solve(gradient, objective.movable(point, gradient))
+        self.finished = self.judge.accepts(point, inner(gradient, step) / 2, step, trusted)
+        self.converged = self.finished and not self.judge.separated
 
     def parameters(self) -> Array:
         """(k, p + 1), in the user's units."""

@@ -1,6 +1,5 @@
 """From the options and the data's shape to a solver. docs/solvers.md has the crossovers as a table."""
 
-import functools
 import hashlib
 import math
 from dataclasses import replace
@@ -18,6 +17,7 @@ from ..options import Options
 from ..rotation import RotatedObjective, Rotation, apart, into_row_space
 from .base import Saved, SideBySide, Solver
 from .conjugate import Conjugate, Steepest
+from .descent import Descent
 from .gd import GradientDescent
 from .huber_threshold import find_threshold
 from .lbfgs import LBFGS
@@ -126,7 +126,7 @@ def _finish(solver: Solver, epochs: int | None = None) -> Solver:
 
 def _second_order(
     objective: LinearObjective, method: str, tol: float | str | None, start: Array, saved: Saved, confirm: bool = True
-) -> Solver:
+) -> Descent | WorkingSet:
     is_auto, method = method == "auto", _automatic_method(objective) if method == "auto" else method
     tol = _TOLERANCES[method] if isinstance(tol, str) else tol
     if method == "newton":
@@ -176,11 +176,14 @@ def save(solver: Solver) -> list[Saved]:
     ]
 
 
-def _one_target(objective: LinearObjective, options: Options, start: Array | None, saved: Saved) -> Solver:
+def _one_target(
+    objective: LinearObjective, options: Options, start: Array | None, pilot: Array | None, saved: Saved
+) -> Solver:
+    """`start` is in the user's units, and `pilot`, a rough fit that is already at hand, in the objective's."""
     method = options.solver
     if "problem" in saved and saved["problem"] != _fingerprint(objective):
         saved = {name: saved[name] for name in ("epochs", "steps", "key") if name in saved}
-    theta = objective.null_model()
+    theta = pilot if pilot is not None and method == "auto" else objective.null_model()
     if start is not None and options.learning_rate == "auto":
         theta = objective.within_reach(objective.balanced(objective.from_user(start)))
     if method not in ("gd", "sgd"):
@@ -219,25 +222,22 @@ def build_solver(
             saved[0] if saved else {},
         )
     solvers, n_targets, rotation = [], source.about.n_targets, _rotation(source, moments, options)
-
-    def build(target: int, delta: float) -> LinearObjective:
-        return (
-            RotatedObjective(rotation, options, target, delta)
-            if rotation
-            else _objective(source, moments, options, target, delta)
-        )
-
     for target in range(n_targets):
         own_start = start if start is None or n_targets == 1 else start[target : target + 1]
-        delta = deltas[target] if deltas else 0.0
+        delta, pilot = deltas[target] if deltas else 0.0, None
+        if rotation:
+            objective: LinearObjective = RotatedObjective(rotation, options, target, delta)
+        else:
+            objective = _objective(source, moments, options, target, delta)
         if options.loss == "huber" and not deltas:
-            delta, pilot = find_threshold(functools.partial(build, target), _improve)
-            own_start = pilot if own_start is None and options.solver == "auto" else own_start
-        objective = build(target, delta)
-        solvers.append(_one_target(objective, options, own_start, saved[min(target, len(saved) - 1)] if saved else {}))
+            objective, pilot = find_threshold(objective, _improve)
+        own_saved = saved[min(target, len(saved) - 1)] if saved else {}
+        solvers.append(_one_target(objective, options, own_start, pilot, own_saved))
     return solvers[0] if n_targets == 1 else SideBySide(solvers)
 
 
-def _improve(objective: LinearObjective, theta: Array) -> Solver:
+def _improve(objective: LinearObjective, theta: Array) -> Array:
     method = "newton" if objective.cost(HESSIAN) < 10 else "auto" if objective.l1 else "lbfgs"
-    return _finish(_second_order(objective, method, 1e-3, theta, {}, confirm=False), 15 if method == "lbfgs" else 2)
+    solver = _second_order(objective, method, 1e-3, theta, {}, confirm=False)
+    _finish(solver, 15 if method == "lbfgs" else 2)
+    return solver.point.theta

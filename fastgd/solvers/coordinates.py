@@ -4,71 +4,88 @@ import math
 
 import numpy as np
 
-from ..kernels.conditioned import Coefficients, Frame
+from ..data.matrices import DenseMatrix, Matrix
+from ..kernels.conditioned import Frame, make_frame, pad
 from ..kernels.passes import BLOCKS
-from ..kernels.vectors import Array, aligned_zeros
+from ..kernels.vectors import Array
 from ..linear import LinearObjective
-from ..loss_sums import kernel_width
 from ..objective import Point
 
 FOLDS = 12.0  # rate × steps × least curvature that an epoch aims for; any more only adds noise
 
 
-def pad(values: Array, width: int) -> Array:
-    out = aligned_zeros(len(values), width) if values.ndim == 2 else aligned_zeros(1, width)[0]
-    out[..., : values.shape[-1]] = values
-    return out
+def whitening_seconds(p: int) -> float:
+    """Roughly, for the two eigendecompositions."""
+    return p * p * (1.4e-7 + p * 1e-10)
 
 
 class Coordinates:
-    """The frame for one anchor: u = T⁻¹w for columns (x - centre)·T, where T is the identity unless whitened."""
+    """The frame for one anchor: u = T⁻¹w for columns (x - centre)·T, where T is the identity unless whitened.
+
+    A point in the frame is a padded line for each score, with the intercept after the `size` coefficients.
+    """
 
     def __init__(self, objective: LinearObjective, point: Point, epoch_steps: int, batch: int) -> None:
-        self.objective, p = objective, objective.p
+        self.shape, p = objective.shape, objective.p
         self.T: Array | None = None
         self.weakest, self.strongest = 0.0, math.nan
         share = min(1.0, 2 / objective.k)  # the classes' curvatures are pooled
-        sums, squares = (share * part.sum(axis=0, keepdims=True) for part in objective.diagonal_sums(point))
-        is_sparse = objective.source.about.sparse
+        sums, squares = objective.diagonal_sums(point)
+        if objective.k > 1:
+            sums, squares = share * sums.sum(axis=0, keepdims=True), share * squares.sum(axis=0, keepdims=True)
         metric = objective.centred_diagonal(sums, squares)
-        self.centre, gain, self.l2 = metric.centre[0, :p], metric.gain[0], np.full(p, objective.l2)
-        if point.order == BLOCKS and (free := np.flatnonzero(gain[:p])).size:
-            scale, pooled = np.sqrt(gain[free]), share * objective.curvature_blocks(point).sum(axis=0)
-            matrix = (pooled[:p, :p] - np.outer(self.centre, sums[0, :p]) + np.diag(self.l2))[np.ix_(free, free)]
-            bends, axes = np.linalg.eigh(matrix * scale * scale[:, None])
-            self.weakest, self.strongest = max(min(bends[0], 1.0), 0.0), max(bends[-1], 1.0)
-            is_slow = epoch_steps * self.weakest < FOLDS * ((p + 1) / batch + self.strongest)
-            if is_slow and not objective.l1:
-                T = scale[:, None] * axes / np.sqrt(np.maximum(bends, 0.0) + 1e-12)
-                lengths, turn = np.linalg.eigh(T.T @ T) if objective.l2 else (np.zeros(len(T)), np.eye(len(T)))
-                self.T, self.l2 = np.zeros((p, len(T))), objective.l2 * np.maximum(lengths, 0.0)  # L2 stays diagonal
-                self.T[free], self.inverse = T @ turn, np.zeros((len(T), p))
-                self.inverse[:, free] = turn.T @ (np.sqrt(np.maximum(bends, 0.0) + 1e-12)[:, None] * axes.T / scale)
-                gain, self.weakest, self.strongest = np.append(np.ones(len(T)), gain[p]), 1.0, 1.0
-        if is_sparse and self.T is None:  # centring would fill the rows
-            self.centre, self.weakest, self.strongest = np.zeros(p), 0.0, math.nan
+        self.centre, gain = metric.centre[0], metric.gain[0]
+        l2: Array | float = objective.l2
+        if point.order == BLOCKS and (free := gain[:p].nonzero()[0]).size:
+            matrix = share * objective.curvature_blocks(point).sum(axis=0) - self.centre[:, None] * sums
+            matrix.ravel()[:: p + 2] += l2
+            scale = np.sqrt(gain[free])
+            bends, axes = np.linalg.eigh(matrix[free[:, None], free] * scale * scale[:, None])
+            self.weakest, self.strongest = max(min(float(bends[0]), 1.0), 0.0), max(float(bends[-1]), 1.0)
+            if epoch_steps * self.weakest < FOLDS * ((p + 1) / batch + self.strongest) and not objective.l1:
+                l2 = self._whiten(free, scale, np.sqrt(np.maximum(bends, 0.0) + 1e-12), axes, objective.l2)
+                gain, self.weakest, self.strongest = np.array([1.0] * len(free) + [gain[p]]), 1.0, 1.0
+        is_uncentred = objective.source.about.sparse and self.T is None  # centring would fill the rows
+        if is_uncentred:
+            self.centre, self.weakest, self.strongest = np.zeros(p + 1), 0.0, math.nan
             gain = objective.centred_diagonal(0 * sums, squares).gain[0]
-        self.size, self.width = len(gain) - 1, kernel_width(len(gain) - 1)
-        self.shift = objective.shift[:p] + self.centre
-        shift = pad(self.shift if self.T is None and not is_sparse else self.shift[:0], self.width)
-        penalties = pad(np.full(self.size, objective.l1), self.width), pad(self.l2, self.width)
-        self.frame = Frame(shift, pad(gain[:-1], self.width), float(gain[-1]), float(objective.shift[p]), *penalties)
+        self.size, self.shift = len(gain) - 1, objective.shift[:p] + self.centre[:p]
+        shift = self.shift if self.T is None and not is_uncentred else 0.0
+        self.frame: Frame = make_frame(shift, gain[:-1], gain[-1], objective.shift[p], objective.l1, l2)
+        self.width, self._l2 = len(self.frame.gain), self.frame.l2[: self.size + 1].copy()
 
-    def coefficients(self, theta: Array) -> Coefficients:
-        w, b = theta.reshape(self.objective.shape)[:, :-1], theta.reshape(self.objective.shape)[:, -1]
-        return Coefficients(
-            pad(w if self.T is None else w @ self.inverse.T, self.width), b + np.einsum("ij,j->i", w, self.centre)
-        )
+    def _whiten(self, free: Array, scale: Array, roots: Array, axes: Array, l2: float) -> Array | float:
+        """Set T and the maps of whole points, which centre as well. Returns the L2 penalty on u, which is diagonal."""
+        T, inverse, lengths = scale[:, None] * axes / roots, axes * roots / scale[:, None], np.zeros(len(free))
+        if l2:
+            lengths, turn = np.linalg.eigh(T.T @ T)
+            T, inverse = T @ turn, inverse @ turn
+        self._out_of, self._into = np.zeros((2, len(self.centre), len(free) + 1))
+        self._out_of[free, :-1], self._out_of[-1, :-1] = T, -self.centre[free] @ T
+        self._into[free, :-1], self._into[:, -1] = inverse, self.centre
+        self._out_of[-1, -1] = self._into[-1, -1] = 1.0
+        self.T = self._out_of[:-1, :-1]
+        return l2 * np.maximum(lengths, 0.0)
 
-    def drift(self, point: Point, anchor: Coefficients) -> Coefficients:
-        """The gradient of the loss alone."""
-        gradient = point.gradient.reshape(self.objective.shape)
-        slopes = gradient[:, :-1] - np.outer(gradient[:, -1], self.centre)
-        slopes = (slopes if self.T is None else slopes @ self.T) - self.l2 * anchor.w[:, : self.size]
-        return Coefficients(pad(slopes, self.width), gradient[:, -1].copy())
+    def whitened(self, X: Matrix) -> Matrix:
+        return DenseMatrix((X.dense() - self.shift) @ self.T)
 
-    def theta(self, here: Coefficients, anchor: Coefficients, anchor_theta: Array) -> Array:
-        w = here.w[:, : self.size]
+    def point(self, theta: Array) -> Array:
         if self.T is not None:
-            w = anchor_theta.reshape(self.objective.shape)[:, :-1] + (w - anchor.w[:, : self.size]) @ self.T.T
-        return np.column_stack([w, here.b - np.einsum("ij,j->i", w, self.centre)]).ravel()
+            return pad(theta.reshape(self.shape) @ self._into, self.width)
+        lines = pad(theta.reshape(self.shape), self.width)
+        lines[:, self.size] += np.einsum("ij,j->i", theta.reshape(self.shape), self.centre)
+        return lines
+
+    def drift(self, gradient: Array, at: Array) -> Array:
+        """Of the loss alone, from the objective's gradient at that point of the frame."""
+        slopes = gradient.reshape(self.shape)
+        slopes = slopes - slopes[:, -1:] * self.centre if self.T is None else slopes @ self._out_of
+        return pad(slopes - self._l2 * at[:, : self.size + 1], self.width)
+
+    def theta(self, here: Array, anchor: Array, anchor_theta: Array) -> Array:
+        if self.T is not None:
+            return anchor_theta + ((here - anchor)[:, : self.size + 1] @ self._out_of.T).ravel()
+        theta = here[:, : self.size + 1].copy()
+        theta[:, -1] -= np.einsum("ij,j->i", theta, self.centre)
+        return theta.ravel()

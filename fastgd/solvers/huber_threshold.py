@@ -8,7 +8,6 @@ import numpy as np
 from ..data.rows import Rows
 from ..kernels.vectors import Array
 from ..linear import LinearObjective
-from .base import Solver
 
 _PER_MEDIAN = 1.345 / 0.6745  # 95% as efficient as least squares when the noise is normal
 _SMALLEST, _OCTAVES, _BIN_BITS = 2.0**-30, 40, 47  # 32 bins to an octave
@@ -20,7 +19,7 @@ def _residual_histogram(rows: Rows, target: int, shift: Array, theta: Array, uni
     """The weight of |residual| / unit in logarithmic bins, which add up across chunks where a median would not."""
     sizes = rows.X.scores(theta[None], shift, rows.n_jobs).ravel()
     sizes -= rows.Y[target] - shift[-1]
-    np.clip(np.abs(sizes, out=sizes), _SMALLEST * unit, _SMALLEST * 2**_OCTAVES * unit, out=sizes)
+    np.minimum(np.abs(sizes, out=sizes), _SMALLEST * 2**_OCTAVES * unit, out=sizes)
     bins = np.maximum((np.divide(sizes, unit, out=sizes).view(np.int64) >> _BIN_BITS) - _FIRST_BIN, 0)
     return np.bincount(bins, rows.weights if len(rows.weights) else None, 32 * _OCTAVES + 1).astype(float)
 
@@ -28,22 +27,21 @@ def _residual_histogram(rows: Rows, target: int, shift: Array, theta: Array, uni
 def _median_residual(objective: LinearObjective, theta: Array) -> float:
     unit = math.sqrt(objective.spread[-1]) or 1.0
     weights = objective.source.reduce(_residual_histogram, objective.target, objective.shift, theta, unit)
-    below = np.cumsum(weights) / weights.sum()
-    k = int(np.searchsorted(below, 0.5 - 1e-9))
+    below = weights.cumsum()
+    k = int(below.searchsorted((0.5 - 1e-9) * below[-1]))
     low, high = ((_FIRST_BIN + k + np.arange(2)) << _BIN_BITS).view(np.float64)
-    return unit * float(high - (high - low) * (below[k] - 0.5) * weights.sum() / weights[k])
+    return unit * float(high - (high - low) * (below[k] - 0.5 * below[-1]) / weights[k])
 
 
 def find_threshold(
-    build: Callable[[float], LinearObjective], improve: Callable[[LinearObjective, Array], Solver]
-) -> tuple[float, Array]:
-    """Alternate between the scale and a few steps of the fit. Returns the threshold and that fit's parameters."""
-    objective = build(1.0)
+    objective: LinearObjective, improve: Callable[[LinearObjective, Array], Array]
+) -> tuple[LinearObjective, Array]:
+    """Alternate between the scale and a few steps of the fit. Returns the objective at that threshold, and the fit."""
     theta, delta = objective.null_model(), math.inf
     for _ in range(_MOST_ROUNDS):
         before, delta = delta, _PER_MEDIAN * _median_residual(objective, theta)
+        objective = objective.with_threshold(delta)
         if abs(delta - before) < 0.01 * delta:
             break
-        objective = build(delta)
-        theta = objective.from_user(improve(objective, theta).parameters())
-    return delta, objective.to_user(theta)
+        theta = improve(objective, theta)
+    return objective, theta

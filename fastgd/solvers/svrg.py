@@ -11,22 +11,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..data.matrices import DenseMatrix, frozen
+from ..data.matrices import Matrix, frozen
 from ..data.rows import Rows
 from ..kernels import conditioned
-from ..kernels.conditioned import Coefficients
-from ..kernels.passes import BLOCKS, DIAGONAL
+from ..kernels.conditioned import pad
+from ..kernels.passes import BLOCKS, DIAGONAL, GRADIENT
 from ..kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
 from ..kernels.sgd import Draws
 from ..kernels.vectors import Array
-from ..linear import LinearObjective
+from ..linear import LinearObjective, QuadraticObjective
+from ..objective import Point
 from ..options import Options
-from ..preconditioners import inner
+from ..preconditioners import Metric, inner
 from ..threads import BURST_SECONDS, Spans, over_rows
 from .base import Objectives, Saved, Solver
-from .coordinates import FOLDS, Coordinates, pad
+from .coordinates import FOLDS, Coordinates, whitening_seconds
 from .sgd import random_key, rows_ahead, seconds_per_row
 from .stopping import Judge
+
+_FIRST_RATE = 0.75  # over the curvature that a step meets
+_WHITENED = 1 << 18  # elements at a time
 
 
 class VarianceReduced(Solver):
@@ -36,7 +40,7 @@ class VarianceReduced(Solver):
         assert isinstance(objective.source, Rows)
         self.objective, self.judge, self.rows, self.sampling = objective, judge, objective.source, options.sampling
         self.X = self.rows.X.shifted(objective.shift)
-        self.active = np.flatnonzero(self.rows.weights_or_ones()).astype(np.uint32)
+        self.active = self.rows.weights_or_ones().nonzero()[0].astype(np.uint32)
         n = len(self.active)
         self.batch = int(min(options.batch_size or 1, n))
         self.steps_per_epoch, self.budget = -(-n // self.batch), 5000 if n <= 20_000 else 500
@@ -46,33 +50,35 @@ class VarianceReduced(Solver):
         saved = self.restore_counts(saved)
         self._boldness, self._streak = saved.get("boldness", 1.0), saved.get("streak", 0)
         self._last_end, self._last_gain = saved.get("last_end", start), saved.get("last_gain", math.inf)
-        self.anchor = objective.evaluate(saved.get("theta", start), self._order())
-        self._planned_order, self._met = -1, saved.get("met", 0.0)
+        self._blocks_cost = objective.cost(BLOCKS) + whitening_seconds(objective.p) / (objective.seconds() + 1.5e-4)
+        self._curved = self.anchor = objective.evaluate(saved.get("theta", start), self._order_due())
+        self._metric: Metric | None = None
+        self._is_planned, self._met = False, saved.get("met", 0.0)
         if 0 < saved.get("position", 0) < self.steps_per_epoch and saved["epoch_shape"] == [n, self.batch]:
             self._begin_epoch()
-            self.here, self.steps_into_epoch = (
-                Coefficients(
-                    pad(saved["here"].reshape(objective.k, -1), self.coordinates.width),
-                    saved["levels"].astype(float).reshape(objective.k),
-                ),
-                saved["position"],
-            )
+            size, self.steps_into_epoch = self.coordinates.size, saved["position"]
+            self.here[:, :size], self.here[:, size] = saved["here"].reshape(objective.k, -1)[:, :size], saved["levels"]
         else:
             self._test()
 
-    def _order(self) -> int:
-        return BLOCKS if self.objective.cost(BLOCKS) <= 4 + self.epochs * 2 else DIAGONAL
+    def _order_due(self) -> int:
+        return BLOCKS if self._blocks_cost <= 4 + self.epochs * 2 else DIAGONAL
+
+    def _evaluate(self, theta: Array) -> Point:
+        """A quadratic's second derivatives are the same everywhere."""
+        is_known = self.objective.is_quadratic and self._curved.order == self._order_due()
+        return self.objective.evaluate(theta, GRADIENT if is_known else self._order_due())
 
     def _views(self, order: Array, weights: Array, first: int, last: int) -> Iterator[tuple[Draws, int, int, int]]:
         """Draws that cover order[first:last], each with its own range and the offset of that in `order`."""
         frame, y = self.coordinates, self.rows.Y[self.objective.target]
-        if frame.T is None:
-            yield Draws(self.X.layout, y, weights, 1.0, order, self.batch, rows_ahead(self.X)), first, last, 0
+        if (X := self._in_frame) is not None:
+            yield Draws(X.layout, y, weights, 1.0, order, self.batch, rows_ahead(X)), first, last, 0
             return
-        length = self.batch * max(1, (1 << 16) // (self.X.p * self.batch), 256 // self.batch)
+        length = self.batch * max(1, _WHITENED // 4 // (self.X.p * self.batch), 256 // self.batch)
         for start in range(first, last, length):
             picked = order[start : min(start + length, last)]
-            X = DenseMatrix((self.rows.X.take(picked).dense() - frame.shift) @ frame.T)
+            X = frame.whitened(self.rows.X.take(picked))
             part = frozen(y[picked]), frozen(weights[picked]) if len(weights) else weights
             yield (
                 Draws(X.layout, *part, 1.0, np.arange(len(picked), dtype=np.uint32), self.batch, 0),
@@ -84,8 +90,11 @@ class VarianceReduced(Solver):
     def _plan(self) -> None:
         """Choose the frame, each row's share of the draws, and the rate."""
         objective, rows, n = self.objective, self.rows, len(self.active)
-        self.coordinates = frame = Coordinates(objective, self.anchor, self.steps_per_epoch, self.batch)
-        here, stiffness = frame.coefficients(self.anchor.theta), np.empty(n)
+        self.coordinates = frame = Coordinates(objective, self._curved, self.steps_per_epoch, self.batch)
+        self._in_frame: Matrix | None = self.X
+        if frame.T is not None:
+            self._in_frame = frame.whitened(rows.X) if rows.X.n * rows.X.p <= _WHITENED else None
+        here, stiffness = frame.point(self.anchor.theta), np.empty(n)
 
         def task(spans: Spans) -> None:
             work = np.empty((2 * objective.k, 1))
@@ -95,14 +104,16 @@ class VarianceReduced(Solver):
                         draws, objective.loss, frame.frame, here, first, last, work, stiffness[at:]
                     )
 
-        over_rows(task, n, n * self._row_seconds() / 2, rows.n_jobs if frame.T is None else 1)
+        row_seconds = 2 * seconds_per_row(self.X, objective.k) + (0 if self._in_frame else self.X.p**2 * 5e-11)
+        self._burst = 1 + int(BURST_SECONDS / (self.batch * row_seconds))
+        over_rows(task, n, n * row_seconds / 2, rows.n_jobs if self._in_frame else 1)
         total = max(float(stiffness.sum()), 1e-300)
         self.shares = 0.5 + stiffness * (0.5 * n / total)
         self.shares *= n / self.shares.sum()
         weights = np.zeros(self.X.n)
         weights[self.active] = n / objective.moments.total / self.shares
         self.weights = frozen(weights * rows.weights if len(rows.weights) else weights)
-        self.rarity: Array | float = 1.0
+        self.rarity: Array | None = None
         if self.X.sparse and frame.T is None:
             self.rarity = self._rarity()
             frame.frame.l1[:], frame.frame.l2[:] = frame.frame.l1 * self.rarity, frame.frame.l2 * self.rarity
@@ -110,10 +121,10 @@ class VarianceReduced(Solver):
             frame.strongest if self.batch == 1 or not math.isnan(frame.strongest) else self._strongest_curvature()
         )
         mean_stiffness = total / objective.moments.total
-        self.rate = 1 / (2 * (mean_stiffness + 1) / self.batch + (2 * strongest if self.batch > 1 else 0.0))
+        self.rate = _FIRST_RATE / ((mean_stiffness + 1) / self.batch + (strongest if self.batch > 1 else 0.0))
         if frame.weakest:
             self.rate = min(self.rate, FOLDS / (self.steps_per_epoch * frame.weakest))
-        self._planned_order = self.anchor.order
+        self._is_planned = True
 
     def _rarity(self) -> Array:
         """The inverse of how often each column is drawn."""
@@ -125,49 +136,45 @@ class VarianceReduced(Solver):
             return presence
 
         presence = over_rows(task, len(self.active), self.X.seconds(), self.rows.n_jobs, self.X.p * 1e-9)
+        presence[self.X.p] = len(self.active)  # the intercept's
         return len(self.active) / np.where(presence > 0, presence, np.inf)
 
     def _strongest_curvature(self) -> float:
         """Power iteration in the frame, on differences of gradients."""
         objective, frame, anchor = self.objective, self.coordinates, self.anchor
-        origin = frame.coefficients(anchor.theta)
-        roots = np.sqrt(np.append(frame.frame.gain, frame.frame.intercept_gain))
-        probe, size = np.random.default_rng(0).standard_normal((objective.k, len(roots))) + 1.0, 1.0
-        reach, base = 1e-4 * math.sqrt(objective.null), frame.drift(anchor, origin)
+        origin, gain = frame.point(anchor.theta), frame.frame.gain.copy()
+        gain[frame.size] = frame.frame.intercept_gain
+        probe, size = (
+            pad(np.random.default_rng(0).standard_normal((objective.k, frame.size + 1)) + 1.0, frame.width),
+            1.0,
+        )
+        roots, reach, base = np.sqrt(gain), 1e-4 * math.sqrt(objective.null), frame.drift(anchor.gradient, origin)
         for _ in range(6):
-            move = probe * roots * (reach / max(math.sqrt((probe * probe).sum()), 1e-300))
-            there = Coefficients(origin.w + move[:, :-1], origin.b + move[:, -1])
-            slopes = frame.drift(objective.evaluate(frame.theta(there, origin, anchor.theta)), there)
-            probe = np.column_stack([slopes.w - base.w, slopes.b - base.b]) * roots / reach
+            there = origin + probe * roots * (reach / max(math.sqrt((probe * probe).sum()), 1e-300))
+            slopes = frame.drift(objective.evaluate(frame.theta(there, origin, anchor.theta)).gradient, there)
+            probe = (slopes - base) * roots / reach
             size = math.sqrt((probe * probe).sum())
         return max(size, 1.0)
 
-    def _row_seconds(self) -> float:
-        return 2 * seconds_per_row(self.X, self.objective.k) + (
-            0 if self.coordinates.T is None else self.X.p**2 * 5e-11
-        )
-
     def _begin_epoch(self) -> None:
-        if not self.objective.is_quadratic or self._planned_order != self.anchor.order:
+        if not self._is_planned:
             self._plan()
-        epoch, pool = 0 if self.sampling == "cyclic" else self.epochs, np.empty(len(self.active), np.uint32)
+        epoch, frame = 0 if self.sampling == "cyclic" else self.epochs, self.coordinates
+        pool, self.order = np.empty_like(self.active), np.empty_like(self.active)
         conditioned.allot(self.shares, self.active, (0.5 + self.epochs * 0.6180339887) % 1.0, pool)
-        self.order = np.empty_like(pool)
         draw_order(REPLACEMENT if self.sampling == "replacement" else SHUFFLE, self.key, epoch, pool, self.order)
-        self.origin = self.coordinates.coefficients(self.anchor.theta)
-        self.here, self.drift = (
-            self.coordinates.coefficients(self.anchor.theta),
-            self.coordinates.drift(self.anchor, self.origin),
-        )
-        self.drift.w[:] *= self.rarity
+        self.origin = frame.point(self.anchor.theta)
+        self.here, self.drift = pad(self.origin, frame.width), frame.drift(self.anchor.gradient, self.origin)
+        if self.rarity is not None:
+            self.drift *= self.rarity
 
+    @np.errstate(all="ignore")
     def advance(self, epochs: int, steps: int) -> Objectives:
         if not self.steps_into_epoch:
             self._begin_epoch()
             self._met = 0.0
         n, objective = len(self.order), self.objective
-        burst = 1 + int(BURST_SECONDS / (self.batch * self._row_seconds()))
-        steps = min(steps, burst, self.steps_per_epoch - self.steps_into_epoch)
+        steps = min(steps, self._burst, self.steps_per_epoch - self.steps_into_epoch)
         begin, work = self.steps_into_epoch * self.batch, np.empty((2 * objective.k, self.batch + 1))
         rate = self.rate * self._boldness
         for draws, first, last, at in self._views(self.order, self.weights, begin, min(begin + steps * self.batch, n)):
@@ -178,28 +185,30 @@ class VarianceReduced(Solver):
         self.steps, self.steps_into_epoch = self.steps + steps, self.steps_into_epoch + steps
         if self.steps_into_epoch < self.steps_per_epoch:
             return []
-        met, end = self.mean_met(), self._theta()
+        end = self._theta()
+        met = self._met / n + objective.penalty(end)
         self.epochs, self.steps_into_epoch = self.epochs + 1, 0
         self._move_anchor(end)
         self._test()
         return [met if math.isfinite(met) else self.anchor.value]
 
-    @np.errstate(all="ignore")
     def _move_anchor(self, end: Array) -> None:
         objective, anchor = self.objective, self.anchor
 
         def is_taken(theta: Array) -> bool:
-            point = objective.evaluate(theta, self._order())
+            point = self._evaluate(theta)
             rise = point.value - anchor.value
             if abs(rise) <= objective.noise(anchor.value):  # lost in rounding, so go by the slopes
                 rise = inner(objective.pseudo_gradient(point) + objective.pseudo_gradient(anchor), theta - anchor.theta)
             self.anchor = point if rise <= 0 else anchor
             return self.anchor is point
 
-        leap = end + self._streak / (self._streak + 3) * (end - self._last_end)
-        if objective.l1:
-            leap[(leap * end <= 0) & (objective.penalised > 0)] = 0.0
-        has_leapt = self._streak > 0 and is_taken(leap)
+        has_leapt = False
+        if self._streak:
+            leap = end + self._streak / (self._streak + 3) * (end - self._last_end)
+            if objective.l1:
+                leap[(leap * end <= 0) & (objective.penalised > 0)] = 0.0
+            has_leapt = is_taken(leap)
         has_gained = has_leapt or is_taken(end)
         if not has_gained and not is_taken(anchor.theta + 0.3 * (end - anchor.theta)):
             is_taken(anchor.theta + 0.03 * (end - anchor.theta))
@@ -212,30 +221,33 @@ class VarianceReduced(Solver):
             else max(self._boldness / (10 if self.anchor is anchor else 2), 1e-15)
         )
         self._last_end, self._last_gain = end, gain
-        if self.anchor.order != self._order():
-            self.anchor = objective.evaluate(self.anchor.theta, self._order())
+        if self.anchor is anchor and self._curved.order != self._order_due():
+            self.anchor = self._evaluate(anchor.theta)
+        if self.anchor.order and self.anchor is not self._curved:
+            self._curved, self._metric, self._is_planned = self.anchor, None, False
 
     def _test(self) -> None:
-        objective, point = self.objective, self.anchor
-        gradient = objective.pseudo_gradient(point)
-        metric = (
-            objective.centred_diagonal(*objective.diagonal_sums(point)) if objective.l1 else objective.metric(point)
-        )
-        step = metric.solve(gradient, objective.movable(point, gradient))
-        self.finished = self.judge.accepts(point, inner(gradient, step) / 2, step, trusted=False)
-        self.converged = self.finished and not self.judge.separated
+        objective, curved = self.objective, self._curved
+        if self._metric is None:
+            is_diagonal = objective.l1 or curved.order == DIAGONAL
+            self._metric = (
+                objective.centred_diagonal(*objective.diagonal_sums(curved))
+                if is_diagonal
+                else objective.metric(curved)
+            )
+        is_exact = isinstance(objective, QuadraticObjective) and objective.measures_gap(self.anchor, self._metric)
+        self.judge_by_gradient(self.anchor, self._metric, is_exact)
+
+    def _theta(self) -> Array:
+        if not self.steps_into_epoch:
+            return self.anchor.theta
+        return self.coordinates.theta(self.here, self.origin, self.anchor.theta)
 
     @np.errstate(all="ignore")
-    def _theta(self) -> Array:
-        return (
-            self.coordinates.theta(self.here, self.origin, self.anchor.theta)
-            if self.steps_into_epoch
-            else self.anchor.theta
-        )
-
     def parameters(self) -> Array:
         return self.objective.to_user(self._theta())
 
+    @np.errstate(all="ignore")
     def values(self) -> list[float]:
         is_known = not (self.steps_into_epoch or self.objective.is_quadratic)
         return [self.anchor.value if is_known else self.objective.exact_value(self._theta())]
@@ -255,6 +267,7 @@ class VarianceReduced(Solver):
         }
         saved |= {"last_end": self._last_end, "last_gain": self._last_gain}
         if self.steps_into_epoch:
-            saved |= {"here": self.here.w.copy(), "levels": self.here.b.copy(), "position": self.steps_into_epoch}
+            here, size = self.here.copy(), self.coordinates.size
+            saved |= {"here": here[:, :size], "levels": here[:, size], "position": self.steps_into_epoch}
             saved |= {"met": self._met, "epoch_shape": [len(self.active), self.batch]}
         return saved

@@ -10,7 +10,6 @@ from ..kernels.vectors import Array, aligned_zeros
 from ..loss_sums import kernel_width
 from ..objective import Objective
 from ..options import Options
-from ..preconditioners import inner
 from .base import Saved, Solver
 from .stopping import Judge
 
@@ -75,11 +74,8 @@ class Textbook(Solver):
             self.epochs + self.judge.epochs_between_tests(self.epochs),
         )
         point = objective.evaluate(objective.from_user(self.parameters()), DIAGONAL)
-        gradient = objective.pseudo_gradient(point)
         if math.isfinite(point.value):
-            step = objective.metric(point).solve(gradient, objective.movable(point, gradient))
-            self.finished = self.judge.accepts(point, inner(gradient, step) / 2, step, trusted=False)
-            self.converged = self.finished and not self.judge.separated
+            self.judge_by_gradient(point, objective.metric(point))
 
     def conclude(self) -> None:
         self.diverged = self.diverged or not self.values()[0] <= self.growth_allowed() * self.scale

@@ -49,7 +49,9 @@ class WorkingSet(Solver):
         count = min(objective.p, in_use + min(max(in_use, _FIRST_COLUMNS), 2 * wanted + in_use // 8 + 10))
         columns = np.sort(np.argpartition(np.where(self._in_use, -np.inf, -self._promise), count - 1)[:count])
         about = replace(rows.about, p=count, n_targets=1, schema=None)
-        part = replace(rows, X=rows.X.select(columns), Y=rows.Y[objective.target : objective.target + 1], about=about)
+        part = replace(
+            rows, X=rows.X.select(columns, rows.n_jobs), Y=rows.Y[objective.target : objective.target + 1], about=about
+        )
         kept, parameters = np.append(columns, -1), self.parameters()
         # While many columns are still to join, a rough answer says as much about which.
         inner_tol = (
