@@ -133,11 +133,14 @@ def _second_order(
         return Newton(objective, Judge(objective, tol), start, saved)
     if is_auto and objective.l1 and isinstance(objective.source, Rows) and objective.p > _FEW_COLUMNS:
 
-        def solve(rows: Rows, parameters: Array, tol: float) -> Solver:
-            full = wants_full_moments(rows, replace(objective.options, solver="auto"))
+        def solve(rows: Rows, parameters: Array, rough: float, exact: float) -> Solver:
+            X, is_quadratic = rows.X, objective.is_quadratic
+            is_newton = second_order_cost(X.n, X.entries, X.sparse, X.p, objective.k, HESSIAN) <= 60
+            full = X.p <= _FEW_COLUMNS or (is_newton and is_quadratic)
             moments = survey(rows, full, robustly=bool(objective.delta))
             part = _objective(rows, moments, objective.options, 0, objective.delta)
-            method = "newton" if part.cost(HESSIAN) <= 60 else "lbfgs"
+            tol = exact if full and is_quadratic else rough  # from moments, an exact answer costs no more
+            method = "newton" if is_newton else "lbfgs"
             return _finish(_second_order(part, method, tol, part.from_user(parameters), {}, confirm=False))
 
         return WorkingSet(objective, Judge(objective, tol), start, saved, solve)

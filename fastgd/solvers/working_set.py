@@ -1,5 +1,6 @@
 """L1 on many columns: solve on the few that matter, then look for others that should join them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -25,10 +26,13 @@ class WorkingSet(Solver):
         judge: Judge,
         start: Array,
         saved: Saved,
-        solve: Callable[[Rows, Array, float], Solver],
+        solve: Callable[[Rows, Array, float, float], Solver],
     ) -> None:
-        """`solve(rows, start, tol)` returns a finished solver."""
+        """`solve(rows, start, rough, exact)` returns a solver that has finished to one of those two tolerances."""
         self.objective, self.judge, self._solve = objective, judge, solve
+        # Their products cost about as much as the two passes that a further round would.
+        affordable = math.sqrt(40 * objective.moments.entries / objective.moments.count) / objective.k
+        self._first_columns = int(max(_FIRST_COLUMNS, min(affordable, objective.moments.count / 4)))
         self.restore_counts(saved)
         self._survey(start)
 
@@ -46,7 +50,7 @@ class WorkingSet(Solver):
         objective, rows, tol = self.objective, self.objective.source, self.judge.tol or 1e-8
         assert isinstance(rows, Rows)
         in_use, wanted = int(self._in_use.sum()), int((self._promise[~self._in_use] > 0).sum())
-        count = min(objective.p, in_use + min(max(in_use, _FIRST_COLUMNS), 2 * wanted + in_use // 8 + 10))
+        count = min(objective.p, in_use + min(max(in_use, self._first_columns), 2 * wanted + in_use // 8 + 10))
         columns = np.sort(np.argpartition(np.where(self._in_use, -np.inf, -self._promise), count - 1)[:count])
         about = replace(rows.about, p=count, n_targets=1, schema=None)
         part = replace(
@@ -59,13 +63,13 @@ class WorkingSet(Solver):
             if wanted > in_use // 50
             else tol
         )
-        solver = self._solve(part, parameters[:, kept], inner_tol)
+        solver = self._solve(part, parameters[:, kept], inner_tol, tol)
         parameters[:, kept], self.name = solver.parameters(), solver.name
         self._survey(objective.from_user(parameters))
         self.epochs, self.steps = self.epochs + 1, self.steps + 1
         outside = np.delete(self._promise, columns)
         is_complete = float((np.maximum(outside, 0.0) ** 2).sum()) / 2 <= self.judge.allowed(self.point.value)
-        self.finished = is_complete and inner_tol == tol and self.judge.tol is not None
+        self.finished = is_complete and solver.judge.tol == tol and self.judge.tol is not None
         self.converged = self.finished and solver.converged
         self._gap = 0.0 if is_complete else self._gap
         return [self.point.value]
