@@ -8,13 +8,11 @@ import numpy as np
 
 from .data.rows import Rows
 from .kernels import normal_equations, passes
-from .kernels.normal_equations import EPSILON, FLAT, NOT_FINITE, OFF_CENTRE, SMALLEST_VARIANCE
+from .kernels.normal_equations import EPSILON, FAR, FLAT, NOT_FINITE, OFF_CENTRE, SMALLEST_VARIANCE
 from .kernels.vectors import Array
 from .preconditioners import factor_in_place
 from .qr import root_of_rows, triangle
 from .threads import Spans, over_rows
-
-_SPARSE_OFFSET = 1e4  # squared mean over variance, past which a sparse column is shifted
 
 
 @dataclass
@@ -120,7 +118,7 @@ def survey(rows: Rows, full: bool, with_root: bool = False, robustly: bool = Fal
         shift = moments.mean  # the first rows were not typical
         if X.sparse:
             shift[:p] = sparse_shift(moments, p)
-            if (shift[:p] == moments.shift[:p]).all() and (moments.offset[p:] ** 2 <= 64 * moments.variance[p:]).all():
+            if (shift[:p] == moments.shift[:p]).all() and (moments.offset[p:] ** 2 <= FAR * moments.variance[p:]).all():
                 break
     if flags & (NOT_FINITE | FLAT):
         _refuse_extremes(rows, moments)
@@ -148,8 +146,9 @@ def _median_and_spread(values: Array) -> tuple[float, float]:
 
 
 def sparse_shift(moments: Moments, p: int) -> Array:
+    """The means of the columns that are far from zero, and so all but full already."""
     mean = moments.mean[:p]
-    return np.where(mean * mean > _SPARSE_OFFSET * moments.variance[:p], mean, 0.0)
+    return np.where(mean * mean > FAR * moments.variance[:p], mean, 0.0)
 
 
 def _sums(rows: Rows, shift: Array, full: bool) -> Array:

@@ -8,16 +8,28 @@ import numpy as np
 from .data.inputs import as_matrix, real_array
 from .data.matrices import SMALL, DenseMatrix, Matrix, is_sparse
 from .data.rows import NO_WEIGHTS, Description, Rows
-from .data.schema import Schema, as_pandas, column_names, plain_values
+from .data.schema import Schema, as_pandas, column_names, is_pandas, plain_values
 from .errors import warn
 from .kernels.losses import FAMILIES
 from .kernels.vectors import Array
+
+
+def _is_one_row(X: Any, schema: Schema) -> bool:
+    """As `table.iloc[0]` gives it: a Series labelled by the columns."""
+    return (
+        is_pandas(X)
+        and X.ndim == 1
+        and len(schema.names) > 1
+        and X.index.astype(str).isin(schema.names).sum() == len(schema.names)
+    )
 
 
 def model_matrix(about: Description, X: Any, n_jobs: int | None = None) -> tuple[Matrix, Array | None, list[str]]:
     """The matrix, the rows with a missing or unseen level, and a phrase for each column that has one."""
     frame, schema = None if type(X) is np.ndarray else as_pandas(X), about.schema
     if frame is not None:
+        if schema and _is_one_row(X, schema):
+            frame = X.to_frame().T.infer_objects()
         schema = schema or Schema(column_names(frame), {}, True)
         if not schema.levels and column_names(frame) == schema.names and (values := plain_values(frame)) is not None:
             X = values

@@ -3,69 +3,109 @@
 An L2 penalty does not mind a rotation, and its optimum lies in the span of the rows.
 """
 
-from dataclasses import replace
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .data.matrices import DenseMatrix, frozen
-from .data.rows import Rows
+from .data.rows import Description, Rows, Source
+from .data.sparse import append_columns
+from .errors import fits_in_memory
 from .kernels import passes
-from .kernels.normal_equations import amplification
 from .kernels.vectors import Array
-from .least_squares import pivot_root
 from .linear import LinearObjective
-from .loss_sums import combine_rows
+from .loss_sums import LARGEST_HESSIAN, combine_rows
 from .moments import Moments, survey
 from .objective import Point
 from .options import Options
-from .preconditioners import Cholesky, Metric, PerScore, RowDiagonal, inner
-from .qr import root_of_rows
-from .wide import factor_row_products, row_space
+from .preconditioners import Metric, PerScore, RowDiagonal, inner
+from .wide import RowProducts, factor_row_products, row_space
 
-_WORST_CONDITION = 1e11  # of a Gram matrix that Newton's method can work with
+_FEW_ROWS = 128
+_QR_OVER_PRODUCTS = 15  # in time
 _WORST_ROW_CONDITION = 1e6  # of the rows' products, whose rounding reaches the scores
 
 
 class Rotation:
-    """The rows in another basis, as Z. Parameters are (k, columns + 1) on either side."""
+    """A source in another basis, and the maps of parameters (k, columns + 1) to and from it."""
 
-    def __init__(self, rows: Rows, moments: Moments, shift: Array, Z: Array) -> None:
-        self.shift, about = shift, replace(rows.about, p=Z.shape[1], schema=None)
-        self.rows = replace(rows, X=DenseMatrix(np.ascontiguousarray(Z)), about=about)
-        self.moments = replace(survey(self.rows, False), typical=moments.typical)
+    def __init__(self, source: Source, given: Moments) -> None:
+        self.source, self.moments = source, replace(source.reduce(survey, False), typical=given.typical)
 
     def rotated(self, parameters: Array) -> Array:
         raise NotImplementedError
 
     def unrotated(self, parameters: Array) -> Array:
         raise NotImplementedError
+
+
+@dataclass
+class Turn:
+    """The `kept` columns as they are, then (X[:, columns] - shift)·Q."""
+
+    columns: Array
+    kept: Array
+    shift: Array
+    Q: Array
+
+    def apply(self, rows: Rows) -> Rows:
+        X = rows.select(self.columns).X
+        lines = np.zeros((self.Q.shape[1], X.p + 1))
+        lines[:, :-1] = self.Q.T
+        Z = (DenseMatrix(X.dense()) if X.sparse else X).scores(lines, self.shift, rows.n_jobs)
+        return rows.with_columns(append_columns(rows.X.select(self.kept), Z) if len(self.kept) else DenseMatrix(Z))
+
+
+def _on_turned(rows: Rows, turn: Turn, task: Callable[..., Any], *arguments: Any) -> Any:
+    return task(turn.apply(rows), *arguments)
+
+
+class _TurnedChunks:
+    repeatable = True
+
+    def __init__(self, source: Source, turn: Turn) -> None:
+        self._source, self._turn, kept = source, turn, len(turn.kept)
+        self.about: Description = replace(
+            source.about, p=kept + turn.Q.shape[1], schema=None, sparse=source.about.sparse and kept > 0
+        )
+
+    def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
+        return self._source.reduce(_on_turned, self._turn, task, *arguments)
 
 
 class Basis(Rotation):
-    """Z = (X - shift)·Q. It holds as much as a copy of X."""
+    """Rows in memory are turned once, into a copy; chunks are turned on each pass."""
 
-    def __init__(self, rows: Rows, moments: Moments, shift: Array, Q: Array, Z: Array) -> None:
-        super().__init__(rows, moments, shift, Z)
-        self.Q = Q
+    def __init__(self, source: Source, moments: Moments, turn: Turn, turned: Rows | None = None) -> None:
+        turned = turned or (turn.apply(source) if isinstance(source, Rows) else None)
+        super().__init__(turned or _TurnedChunks(source, turn), moments)
+        self.turn, self.p = turn, source.about.p
 
     def rotated(self, parameters: Array) -> Array:
-        coef = parameters[:, :-1]
-        return np.column_stack([coef @ self.Q, parameters[:, -1] + coef @ self.shift])
+        turn, coef = self.turn, parameters[:, self.turn.columns]
+        return np.column_stack([parameters[:, turn.kept], coef @ turn.Q, parameters[:, -1] + coef @ turn.shift])
 
     def unrotated(self, parameters: Array) -> Array:
-        coef = parameters[:, :-1] @ self.Q.T
-        return np.column_stack([coef, parameters[:, -1] - coef @ self.shift])
+        turn, out = self.turn, np.zeros((len(parameters), self.p + 1))
+        out[:, turn.kept] = parameters[:, : len(turn.kept)]
+        out[:, turn.columns] = coef = parameters[:, len(turn.kept) : -1] @ turn.Q.T
+        out[:, -1] = parameters[:, -1] - coef @ turn.shift
+        return out
 
 
 class RowFactor(Rotation):
-    """Z is the factor of `factor_row_products`. Q is never formed: it is the centred rows and a constant, times Z⁻ᵀ."""
+    """The factor F of the rows' products stands in for them. The basis [X - shift, constant]ᵀ·F⁻ᵀ is never formed."""
 
-    def __init__(self, rows: Rows, moments: Moments, shift: Array, factor: Cholesky, level: float) -> None:
-        super().__init__(rows, moments, shift, factor.lower / factor.scale[:, None])
-        self.given, self.factor, self.level = rows, factor, level
-        self.lift = factor.forward(np.ones(rows.X.n))
+    def __init__(self, rows: Rows, moments: Moments, products: RowProducts) -> None:
+        self.given, (self.factor, self.shift, self.level, _) = rows, products
+        self.rows = rows.with_columns(DenseMatrix(self.factor.lower / self.factor.scale[:, None]))
+        super().__init__(self.rows, moments)
+        self.lift = self.factor.forward(np.ones(rows.X.n))
         # Of the products, roughly: each pivot allows for the earlier rows only.
-        self.inverse_diagonal = 2 * np.mean(factor.lower.diagonal() ** -2.0) * factor.scale**2
+        self.inverse_diagonal = 2 * np.mean(self.factor.lower.diagonal() ** -2.0) * self.factor.scale**2
 
     def rotated(self, parameters: Array) -> Array:
         slopes = np.column_stack([parameters[:, :-1], np.zeros(len(parameters))])
@@ -79,42 +119,42 @@ class RowFactor(Rotation):
         return np.column_stack([coef, intercept])
 
 
-def into_row_space(rows: Rows, moments: Moments, intercept: bool, at_any_price: bool) -> Rotation | None:
-    """Of wide data, n columns are enough. Where the rows' products lose too much, a slow QR factor is the price."""
-    shift, found = moments.mean[: rows.X.p] * intercept, factor_row_products(rows, moments, intercept)
-    if found is not None and found[2] < _WORST_ROW_CONDITION:
-        return RowFactor(rows, moments, shift, *found[:2])
-    return Basis(rows, moments, shift, *row_space((rows.X.dense() - shift).T)) if at_any_price else None
+def _seconds_on_wide_data(rows: Rows, stiffness: float) -> tuple[float, float]:
+    """Rough times of L-BFGS on X, whose variance over the penalty is `stiffness`, and of a fit on a `RowFactor`."""
+    X, n = rows.X, rows.X.n
+    epochs = min(10 * math.sqrt(1 + stiffness / n), math.inf if rows.about.classes is None else 60)
+    products, epoch = X.seconds() * n / 25, X.seconds()
+    if X.sparse:
+        counts = np.bincount(X.layout.columns[: X.entries].view(np.int32)).astype(float)
+        products, epoch = 5e-9 * inner(counts, counts), epoch + 4e-8 * X.p + 1e-4
+    return epochs * epoch, products + 2.5e-8 * n * n if X.p > 1.25 * n else math.inf
 
 
-def apart(rows: Rows, moments: Moments, intercept: bool, ridge: float) -> Rotation | None:
-    """All but orthogonal columns, if these are so nearly dependent that their products lose the difference.
-
-    `ridge` is what the penalty adds to the diagonal of those products.
-    """
-    p, mean = rows.X.p, moments.mean[: rows.X.p]
-    gram = moments.covariance[:p, :p] + (0 if intercept else np.outer(mean, mean))
-    if not len(varying := np.flatnonzero(moments.variance[:p] if intercept else gram.diagonal())):
+def into_row_space(rows: Rows, moments: Moments, intercept: bool, ridge: float) -> Rotation | None:
+    """Of wide data, n columns are enough. None where L-BFGS does as well on X itself."""
+    X, variance = rows.X, moments.variance[: rows.X.p]
+    if X.n > min(X.p, LARGEST_HESSIAN - 1) or not fits_in_memory(3 * X.n * (X.n if X.sparse else X.p)):
         return None
-    if gram.trace() < ridge * _WORST_CONDITION / 1e3:
+    as_given, by_products = _seconds_on_wide_data(rows, float(variance.sum()) / ridge)
+    is_needed = not X.sparse and (X.n <= _FEW_ROWS or variance.max() > 100 * np.median(variance))
+    products = factor_row_products(rows, moments, intercept) if is_needed or by_products < as_given else None
+    if products and products.amplification < _WORST_ROW_CONDITION:
+        return RowFactor(rows, moments, products)
+    if X.sparse or not (is_needed or _QR_OVER_PRODUCTS * by_products < as_given):
         return None
-    factor = Cholesky(gram if len(varying) == p else gram[varying][:, varying])
-    if not factor.damping and factor.amplification() < _WORST_CONDITION:
-        return None
-    pivoted = pivot_root(root_of_rows(rows, moments.shift, moments.offset), moments, p, 0.0, intercept)
-    rank, basis = pivoted.rank, pivoted.basis
-    if amplification(pivoted.A, rank, np.empty(p)) < _WORST_CONDITION:  # exactly dependent, which does no harm
-        return None
-    lines = np.tril(pivoted.A[:rank, :rank]) * pivoted.scale[:rank, None]
-    Q = row_space(np.vstack([lines, pivoted.A[rank:p, :rank] @ lines])[np.argsort(basis)])[0]
-    Z = rows.X.scores(np.ascontiguousarray(np.column_stack([Q.T, np.zeros(rank)])), mean * intercept, rows.n_jobs)
-    return Basis(rows, moments, mean * intercept, Q, Z)
+    shift = moments.mean[: X.p] * intercept
+    (Q, Z), columns = row_space((X.dense() - shift).T), np.arange(X.p)
+    return Basis(
+        rows, moments, Turn(columns, columns[:0], shift, Q), rows.with_columns(DenseMatrix(np.ascontiguousarray(Z)))
+    )
 
 
 class RotatedObjective(LinearObjective):
     def __init__(self, rotation: Rotation, options: Options, target: int, delta: float) -> None:
-        super().__init__(rotation.rows, rotation.moments, options, target, delta)
+        super().__init__(rotation.source, rotation.moments, options, target, delta)
         self.rotation = rotation
+        if isinstance(rotation, RowFactor):  # its steps move every column, even one that only dropped rows have
+            self.free = self._mask(1.0, self.has_intercept)
 
     def to_user(self, theta: Array) -> Array:
         return self.rotation.unrotated(super().to_user(theta))
@@ -126,10 +166,10 @@ class RotatedObjective(LinearObjective):
         return super().from_user(self.rotation.rotated(parameters))
 
     def diagonal_metric(self, point: Point) -> Metric:
-        rotation, rows, k, n = self.rotation, self.rotation.rows, self.k, self.p
+        rotation, k, n = self.rotation, self.k, self.p
         if not isinstance(rotation, RowFactor):
             return super().diagonal_metric(point)
-        work, bends = np.empty((2 * k, n)), np.empty((k, n))
+        rows, work, bends = rotation.rows, np.empty((2 * k, n)), np.empty((k, n))
         work[:k] = rows.X.scores(point.theta.reshape(self.shape), self.shift, rows.n_jobs).T
         passes.write_curvatures(self.loss, frozen(rows.Y[self.target] - self.shift[n]), work, bends)
         bends = np.where((weights := rows.weights_or_ones()) > 0, bends, 0.0) * weights / self.moments.total

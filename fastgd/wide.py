@@ -1,18 +1,20 @@
-"""Dense data with more columns than rows, through n × n matrices and never a p × p one."""
+"""Data with more columns than rows, through n × n matrices and never a p × p one."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from .data.matrices import frozen, pass_seconds
+from .data.matrices import Matrix, frozen, pass_seconds
 from .data.rows import Rows
+from .data.sparse import SparseMatrix
 from .kernels import normal_equations, passes
 from .kernels.layouts import RowMajor
 from .kernels.vectors import Array, padded
 from .least_squares import Pivoted, Solution
 from .loss_sums import combine_rows
-from .moments import Moments
-from .preconditioners import Cholesky
+from .moments import Moments, sparse_shift
+from .preconditioners import Cholesky, inner
 from .qr import triangle
 from .threads import Spans, over_rows
 
@@ -57,17 +59,38 @@ def solve_wide(rows: Rows, moments: Moments, l2: float, intercept: bool) -> Solu
     return Solution(np.column_stack([coef.T, mean[p:] - mean[:p] @ coef]), squares, rows.X.n - intercept, None)
 
 
-def factor_row_products(
-    rows: Rows, moments: Moments, intercept: bool, ridge: Array | float = 0.0
-) -> tuple[Cholesky, float, float] | None:
-    """The factor of A·Aᵀ + level + diag(ridge) for the centred rows A, that level, and the factor's amplification.
+class RowProducts(NamedTuple):
+    """The factor of A·Aᵀ + level + a ridge, for the rows A less `shift`.
 
     Centring leaves one null direction. The level, which is a constant column's part in the products, fills it.
     """
-    X, n, mean = rows.X, rows.X.n, moments.mean[: rows.X.p] * intercept
-    spread = float(moments.variance[: X.p].sum())
-    if np.einsum("i,i", mean, mean) > _FARTHEST * spread:
+
+    factor: Cholesky
+    shift: Array
+    level: float
+    amplification: float
+
+
+def factor_row_products(
+    rows: Rows, moments: Moments, intercept: bool, ridge: Array | float = 0.0
+) -> RowProducts | None:
+    """None where they are singular. Sparse rows are not centred."""
+    X, spread = rows.X, float(moments.variance[: rows.X.p].sum())
+    shift = (sparse_shift(moments, X.p) if X.sparse else moments.mean[: X.p]) * intercept
+    if inner(shift, shift) > _FARTHEST * spread:
         return None
+    shifted = X.shifted(shift)
+    K = shifted.row_products() if isinstance(shifted, SparseMatrix) else _dense_row_products(X, shift, rows.n_jobs)
+    K += (level := intercept * spread / X.n)
+    np.einsum("ii->i", K)[:] += ridge
+    if not K.diagonal().all() or (factor := Cholesky(K)).damping:
+        return None
+    return RowProducts(factor, shift, level, factor.amplification())
+
+
+def _dense_row_products(X: Matrix, shift: Array, n_jobs: int | None) -> Array:
+    """The tiles that take the products of columns, on blocks whose lines are pieces of rows."""
+    n = X.n
 
     def task(spans: Spans) -> Array:
         G, block = np.zeros((passes.product_width(n),) * 2), passes.scratch(n, _PANEL)
@@ -76,22 +99,14 @@ def factor_row_products(
             for start in range(first, last, _PANEL):
                 part = slice(start, min(start + _PANEL, last))
                 count = part.stop - start
-                np.subtract(X.select(part).dense(), mean[part], out=block[:n, :count])
+                np.subtract(X.select(part).dense(), shift[part], out=block[:n, :count])
                 block[:n, count : padded(count)] = 0.0
                 passes.add_block_products(in_cache, block, padded(count), G)
         return G
 
-    upper, K = (
-        over_rows(task, X.p, pass_seconds(X.p, X.entries, False, 1, 1), rows.n_jobs, n * n * 1e-9),
-        np.empty((n, n)),
-    )
+    upper, K = over_rows(task, X.p, pass_seconds(X.p, X.entries, False, 1, 1), n_jobs, n * n * 1e-9), np.empty((n, n))
     normal_equations.mirror(upper[None], K[None])
-    del upper
-    K += (level := intercept * spread / n)
-    np.einsum("ii->i", K)[:] += ridge
-    if not K.diagonal().all() or (factor := Cholesky(K)).damping:
-        return None
-    return factor, level, factor.amplification()
+    return K
 
 
 def _by_row_products(
@@ -100,12 +115,12 @@ def _by_row_products(
     """Coefficients Aᵀu with (A·Aᵀ + l2 / weights)·u = y, for the centred A and y; and twice the objective."""
     p, shares = rows.X.p, roots[:, 0] ** 2
     found = factor_row_products(rows, moments, intercept, l2 / shares)
-    if found is None or (growth := found[2]) > 1e11:
+    if found is None or (growth := found.amplification) > 1e11:
         return None
-    mean, shortfall = moments.mean[:p] * intercept, (targets / roots).T
+    mean, shortfall = found.shift, (targets / roots).T
     dual, theta, residuals = np.zeros(shortfall.shape), np.zeros((len(shortfall), p + 1)), shortfall
     for _ in range(1 if growth < 1e3 else 2 if growth < 1e8 else 5):
-        step = np.array([found[0].solve(line) for line in shortfall])
+        step = np.array([found.factor.solve(line) for line in shortfall])
         step -= intercept * step.sum(axis=1, keepdims=True) * shares
         dual, theta[:, :p] = dual + step, theta[:, :p] + combine_rows(rows, step, mean)
         residuals = (targets / roots - rows.X.scores(theta, mean, rows.n_jobs)).T

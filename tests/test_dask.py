@@ -99,3 +99,11 @@ def test_unknown_categories_and_missing_labels(client):
     )
     with pytest.raises(ValueError, match="cannot hold a missing"):
         fastgd.fit(frame[["x"]], frame["y"], loss="log_loss").predict(holed).compute()
+
+
+def test_all_but_dependent_columns_are_parted_on_the_workers(client, rng):
+    year = rng.uniform(1990, 2020, 600)
+    y = rng.poisson(np.exp(((year - 2005) / 15) ** 4))
+    result = fastgd.fit(da.from_array(np.vander(year, 5)[:, :-1], chunks=(UNEVEN, 4)), y, loss="poisson")
+    centred = fastgd.fit(np.vander(year - 2005, 5)[:, :-1], y, loss="poisson")
+    assert result.objective == pytest.approx(centred.objective, rel=1e-7)

@@ -137,3 +137,11 @@ def test_score_takes_the_rows_as_fit_does():
         (GDClassifier(missing="drop"), (X["x"] > 3).map({True: "a", False: "b"})),
     ):
         assert model.fit(X.sort_values("x"), y).score(X.sort_values("x"), y) == pytest.approx(1)
+
+
+def test_a_batch_that_diverges_changes_nothing():
+    X, y, _ = problem(60, 2)
+    calm, shaken = (GDRegressor(loss="huber", learning_rate=0.01).partial_fit(X[:30], y[:30]) for _ in range(2))
+    with pytest.raises(fastgd.DivergenceError):
+        shaken.partial_fit(X * 1e120, y)
+    assert_array_equal(shaken.partial_fit(X[30:], y[30:]).coef_, calm.partial_fit(X[30:], y[30:]).coef_)

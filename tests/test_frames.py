@@ -193,3 +193,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         fastgd.fit(*table()).save(tmp_path / "model.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_series_labelled_by_the_columns_is_one_row():
+    table = pd.DataFrame({"size": [1, 2, 3, 5.0, 4], "kind": list("ababb"), "y": [1, 2, 3, 4, 9]})
+    result = fastgd.fit(table[["size", "kind"]], table["y"])
+    assert_allclose(result.predict(table.iloc[3]), result.predict(table)[[3]])

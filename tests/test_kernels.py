@@ -61,6 +61,9 @@ for n, p in (13, 1), (67, 5), (300, 18):
     for options in {}, dict(loss="poisson", tol=1e-11), dict(loss="poisson", **sgd):
         fast, plain = fastgd.fit(X, y, **options), fastgd.reference.fit(X, y, **options)
         np.testing.assert_allclose(fast.coef, plain.coef, atol=1e-9)
+X, y = rng.random((700, 67)), rng.random(700)
+for X, y in (X[:, [*range(67), 0]], y), (X.T, y[:67]):
+    np.testing.assert_allclose(fastgd.fit(X, y).coef, np.linalg.lstsq(X - X.mean(0), y, rcond=1e-10)[0], atol=1e-9)
 print(fastgd.kernels.vectors.LANES)
 """
     assert run_python(code, NUMBA_CPU_NAME=name, NUMBA_CPU_FEATURES=features) == ("4" if features else "2")

@@ -1,8 +1,6 @@
 """Every loss, penalty and layout against tightly converged outside solvers."""
 
 import functools
-import tracemalloc
-import warnings
 
 import numpy as np
 import pytest
@@ -134,29 +132,6 @@ def test_huber_shrugs_off_outliers_in_any_units(unit, rng):
     assert result.huber_delta / unit == pytest.approx(0.1345, rel=0.15)
 
 
-@pytest.mark.parametrize("kind", ["squared_error", "binary"])
-@pytest.mark.parametrize("l1_ratio", [0.0, 0.9])
-def test_wide_data_needs_no_square_matrix(kind, l1_ratio, rng):
-    dense, y, loss = problem(60, 6000, kind)
-    scattered = sparse.csr_array(
-        (rng.standard_normal(30_000), (np.arange(30_000) % 60, rng.integers(1_000_000, size=30_000))), (60, 1_000_000)
-    )
-    for X in dense, dense * np.geomspace(1e-2, 1e2, 6000), scattered:
-        tracemalloc.start()
-        result = fastgd.fit(X, y, alpha=0.02, l1_ratio=l1_ratio, **loss)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert peak < 8 * X.shape[1] * (60 if X is scattered else 600)
-        slopes = reference.loss_slopes(loss["loss"], y[:, None], (X @ result.coef + result.intercept)[:, None], 0)[:, 0]
-        gradient = X.T @ slopes / 60 + 0.02 * (1 - l1_ratio) * result.coef
-        excess = np.where(
-            result.coef,
-            gradient + 0.02 * l1_ratio * np.sign(result.coef),
-            np.maximum(np.abs(gradient) - 0.02 * l1_ratio, 0),
-        )
-        assert np.abs(excess).max() < 1e-5
-
-
 @pytest.mark.parametrize("solver", ["auto", "gd", "sgd"])
 @pytest.mark.parametrize("wild", [1e6, 1e12, 1e37])
 def test_huber_ignores_a_fill_value(solver, wild, rng):
@@ -164,40 +139,6 @@ def test_huber_ignores_a_fill_value(solver, wild, rng):
     y = X @ [1, -2, 3] + 4 + 0.1 * rng.standard_normal(100)
     y[0] = wild
     assert_allclose(theta(fastgd.fit(X, y, loss="huber", solver=solver, random_state=0)), [1, -2, 3, 4], atol=0.05)
-
-
-@pytest.mark.parametrize("solver", ["auto", "lbfgs", "gd", "sgd"])
-@pytest.mark.parametrize("kind", ["huber", "poisson", "binary"])
-def test_a_quartic_in_the_calendar_year(kind, solver, rng):
-    year = rng.uniform(1990, 2020, 300)
-    counts, loss = rng.poisson(np.exp(((year - 2005) / 15) ** 4)), problem(1, 1, kind)[2]
-    y = counts > 1 if kind == "binary" else counts
-    raw = fastgd.fit(np.vander(year, 5)[:, :-1], y, solver=solver, random_state=0, **loss)
-    centred = fastgd.fit(np.vander(year - 2005, 5)[:, :-1], y, **loss)
-    assert raw.objective == pytest.approx(centred.objective, rel=1e-3 if solver == "sgd" else 1e-6)
-    if solver != "sgd" and kind != "huber":
-        assert raw.summary()["std_err"].iloc[0] == pytest.approx(centred.summary()["std_err"].iloc[0], rel=1e-4)
-
-
-@pytest.mark.parametrize("options", [{}, {"alpha": 1e-4}, {"alpha": 1e-4, "loss": "log_loss"}])
-def test_a_weak_direction_among_many_sparse_columns(options, rng):
-    start, length = 1.7e9 + 3e8 * rng.random(3000), rng.uniform(0, 10, 3000)
-    X = sparse.hstack(
-        [sparse.random(3000, 1000, density=0.002, random_state=0), np.column_stack([start, start + length])]
-    )
-    y = length + rng.standard_normal(3000)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", fastgd.ConvergenceWarning)
-        result = fastgd.fit(X, y > 5 if "loss" in options else y, **options)
-    assert result.coef[-1] > 0.9
-
-
-@pytest.mark.parametrize("kind", ["squared_error", "huber", "binary"])
-def test_wide_sparse_ridge_on_raw_scales(kind, rng):
-    X, y, loss = problem(90, 3000, kind)
-    X *= (rng.random(X.shape) < 0.03) * 10 ** rng.uniform(0, 4, 3000)
-    dense = fastgd.fit(X, y, alpha=0.01, **loss)
-    assert fastgd.fit(sparse.csr_array(X), y, alpha=0.01, **loss).objective == pytest.approx(dense.objective, rel=1e-8)
 
 
 @pytest.mark.parametrize("solver", ["newton", "gd", "sgd"])

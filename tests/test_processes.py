@@ -162,6 +162,7 @@ def test_imports_run_one_way():
             "loss_sums",
             "linear",
             "rotation",
+            "dependence",
             "wide",
             "grouped_fits",
             "prediction",

@@ -90,6 +90,13 @@ class Rows:
         Y = frozen(np.ascontiguousarray(self.Y[:, rows] if isinstance(rows, slice) else self.Y.take(rows, axis=1)))
         return replace(self, X=self.X.take(rows), Y=Y, weights=weights, index=None)
 
+    def with_columns(self, X: Matrix) -> "Rows":
+        return replace(self, X=X, about=replace(self.about, p=X.p, schema=None, sparse=X.sparse))
+
+    def select(self, columns: Array) -> "Rows":
+        """The columns at these rising positions."""
+        return self.with_columns(self.X if len(columns) == self.X.p else self.X.select(columns, self.n_jobs))
+
     def slabs(self, least_rows: int = 1) -> Iterator["Rows"]:
         """A few rows at a time, made dense."""
         for part, slab in self.X.slabs(least_rows):

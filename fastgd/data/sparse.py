@@ -60,6 +60,9 @@ class SparseMatrix(Matrix):
     def dense(self) -> Array:
         return self._csr.toarray()
 
+    def row_products(self) -> Array:
+        return (self._csr @ self._csr.T).toarray()
+
     def shifted(self, shift: Array) -> Matrix:
         """Only columns far from zero are ever shifted, and those are all but full already."""
         if self._shifted[0] is not shift:
@@ -79,6 +82,12 @@ def stack(top: Matrix, bottom: Matrix) -> Matrix:
     if not isinstance(top, SparseMatrix) or not isinstance(bottom, SparseMatrix):
         return DenseMatrix(np.ascontiguousarray(np.vstack([top.dense(), bottom.dense()])))
     return SparseMatrix(sys.modules["scipy.sparse"].vstack([top._csr, bottom._csr]))
+
+
+def append_columns(X: Matrix, columns: Array) -> Matrix:
+    if not isinstance(X, SparseMatrix):
+        return DenseMatrix(np.ascontiguousarray(np.hstack([X.dense(), columns])))
+    return SparseMatrix(sys.modules["scipy.sparse"].hstack([X._csr, X._build(columns)], format="csr"))
 
 
 def _widened(X: Any) -> Any:

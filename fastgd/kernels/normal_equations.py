@@ -16,7 +16,7 @@ EPSILON = float(np.finfo(float).eps)
 SMALLEST_VARIANCE = 1e-280
 FINE, OFF_CENTRE, FLAT, NOT_FINITE = 0, 1, 2, 4  # flags
 _BAND = 8 * SIDE  # rows of a factor that stay in cache while the earlier ones pass by
-_FAR = 64.0  # a shift this many variances from the mean costs two digits
+FAR = 64.0  # a shift this many variances from the mean costs two digits
 
 
 @helper
@@ -42,7 +42,7 @@ def add_multiple(factor: float, a: Array, a_offset: int, b: Array, b_offset: int
 def _column_flags(shift: float, offset: float, variance: float) -> int:
     if not variance < math.inf:
         return NOT_FINITE
-    if offset * offset > _FAR * variance + (4 * EPSILON * shift) ** 2:
+    if offset * offset > FAR * variance + (4 * EPSILON * shift) ** 2:
         return OFF_CENTRE
     return FLAT if variance < SMALLEST_VARIANCE and abs(shift) < 1e-100 else FINE
 
@@ -240,7 +240,11 @@ def solve_moments(
     Returns a bound on theta's relative error on scaled columns; infinity where this factor cannot tell the rank.
     """
     m, p = len(shift), len(basis)
-    growth, worst = amplification(L, rank, x), 0.0
+    growth, worst, cancelled = amplification(L, rank, x), 0.0, 0.0
+    for i in range(rank):  # sums about a shift that is not the mean are that much less exact
+        share = (G[m, basis[i]] / scale[i]) ** 2
+        cancelled = share if share > cancelled else cancelled
+    growth *= 1 + cancelled
     for i in range(rank):  # the rounding of a column with a large offset can hide a dependence
         if growth * (EPSILON * shift[basis[i]] / scale[i]) ** 2 > 0.5 or not growth < 1e12:
             return math.inf

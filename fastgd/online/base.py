@@ -79,15 +79,19 @@ class Learner:
             self.n_rows, 0, delta, Trace(), evidence, self.settings, [],
         )  # fmt: skip
 
-    def losses(self, rows: Rows) -> list[Any]:
-        """One for each target. Where Huber's threshold is not given it follows the residuals' geometric mean."""
-        if self.options.loss == "huber" and self.options.huber_delta is None:
-            sizes = np.abs(rows.Y - rows.X.scores(self.parameters(), np.zeros(rows.X.p), 1).T)
-            for a, size in enumerate(sizes):
-                if len(size := size[size > 0]):
-                    share = len(size) / (len(size) + min(self.n_rows, 200)) if self.delta[a] else 1.0
-                    self.delta[a] = self.delta[a] ** (1 - share) * (1.345 / 0.53 * np.exp(np.log(size).mean())) ** share
-        return [self.about.build_loss(self.options.loss, delta) for delta in self.delta.tolist()]
+    def thresholds(self, rows: Rows) -> Array:
+        """Huber's, for each target. Where none is given it follows the residuals' geometric mean."""
+        if self.options.loss != "huber" or self.options.huber_delta is not None:
+            return self.delta
+        delta, sizes = self.delta.copy(), np.abs(rows.Y - rows.X.scores(self.parameters(), np.zeros(rows.X.p), 1).T)
+        for a, size in enumerate(sizes):
+            if len(size := size[size > 0]):
+                share = len(size) / (len(size) + min(self.n_rows, 200)) if delta[a] else 1.0
+                delta[a] = delta[a] ** (1 - share) * (1.345 / 0.53 * np.exp(np.log(size).mean())) ** share
+        return delta
+
+    def losses(self, thresholds: Array) -> list[Any]:
+        return [self.about.build_loss(self.options.loss, delta) for delta in thresholds.tolist()]
 
     def row_order(self, n: int, default: str) -> Array:
         order = np.arange(n, dtype=np.uint32)

@@ -54,7 +54,8 @@ class ConditionedLearner(Learner):
         weights = rows.weights if len(rows.weights) or moments.total == moments.count else unit_weights(rows)
         batch, self.mean_loss = min(options.batch_size or 1, X.n), 0.0
         penalties = options.l1 * rarity, options.l2 * rarity
-        for a, loss in enumerate(self.losses(rows)):
+        self.delta = self.thresholds(rows)
+        for a, loss in enumerate(self.losses(self.delta)):
             bend = 0.25 if family.takes_labels else max(mean[p + a], 1e-3) if family.link else 1.0
             gain = np.where(spread > 0, 1 / np.maximum(bend * spread + options.l2, 1e-300), 0.0)
             frame = make_frame(

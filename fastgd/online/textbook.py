@@ -31,7 +31,8 @@ class TextbookLearner(Learner):
     def learn(self, rows: Rows) -> None:
         rows = replace(rows, X=rows.X.by_rows(rows.n_jobs)) if rows.X.n > 1 else rows
         require_finite(rows)
-        losses, total = self.losses(rows), self.total + (float(rows.weights.sum()) if len(rows.weights) else rows.X.n)
+        delta = self.thresholds(rows)
+        losses, total = self.losses(delta), self.total + (float(rows.weights.sum()) if len(rows.weights) else rows.X.n)
         unit, states, steps = (self.n_rows + rows.X.n) / total, self.states, self.steps
         rows = rows.take(self.row_order(rows.X.n, "cyclic")) if self.options.sampling not in (None, "cyclic") else rows
         if self._short is not None:
@@ -47,7 +48,7 @@ class TextbookLearner(Learner):
         if whole < rows.X.n:
             short = rows.take(np.arange(whole, rows.X.n)), states, steps
             states, steps = self._run(rows, whole, rows.X.n, batch, unit, losses, states, steps)
-        self.states, self.steps, self._short, self.total = states, steps, short, total
+        self.states, self.steps, self._short, self.total, self.delta = states, steps, short, total, delta
 
     def _run(
         self,

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.rows import Rows, Source
+from ..dependence import ALL_CHECKED, apart
 from ..errors import fits_in_memory, require_memory
 from ..kernels.passes import HESSIAN
 from ..kernels.vectors import Array
@@ -14,7 +15,7 @@ from ..linear import LinearObjective, QuadraticObjective, typical_bend
 from ..loss_sums import LARGEST_HESSIAN, second_order_cost
 from ..moments import Moments, survey
 from ..options import Options
-from ..rotation import RotatedObjective, Rotation, apart, into_row_space
+from ..rotation import RotatedObjective, Rotation, into_row_space
 from .base import Saved, SideBySide, Solver
 from .conjugate import Conjugate, Steepest
 from .descent import Descent
@@ -41,7 +42,7 @@ def wants_full_moments(source: Source, options: Options) -> bool:
         size = (p + 1) * source.about.n_scores
         require_memory(_MATRIX_COPIES * size**2, f"Newton's method on {size:,} parameters", _INSTEAD)
     if options.loss != "squared_error":  # they give the first Hessian, and show whether the columns are too close
-        return isinstance(source, Rows) and p <= _FEW_COLUMNS and options.learning_rate == "auto"
+        return p <= ALL_CHECKED and options.learning_rate == "auto"
     if p <= 32 and solver != "sgd":
         return True
     if not isinstance(source, Rows):
@@ -89,21 +90,15 @@ def _objective(source: Source, moments: Moments, options: Options, target: int, 
 
 
 def _rotation(source: Source, moments: Moments, options: Options) -> Rotation | None:
-    if not isinstance(source, Rows) or options.l1 or options.learning_rate != "auto":
+    if options.l1 or options.learning_rate != "auto" or not source.repeatable:
         return None
-    X, variance, intercept = source.X, moments.variance[: source.X.p], bool(options.fit_intercept)
-    ridge = options.l2 / typical_bend(options.loss, moments.mean[X.p :])
-    if moments.full and options.loss != "squared_error" and not X.sparse and fits_in_memory(2 * X.entries):
-        return apart(source, moments, intercept, ridge)
-    if moments.full or not (_is_wide(source) and ridge and X.n < LARGEST_HESSIAN):
+    if moments.full and _solves_directly(source, moments, options):  # that solve will be the judge
         return None
-    is_needed = X.n <= _FEW_COLUMNS or variance.max() > 100 * np.median(variance)
-    # In passes over X: the rows' products and a fit on them, against what L-BFGS would otherwise take.
-    cost, saving = X.n / 25 + 100 * X.n / X.p, 10 * math.sqrt(1 + variance.sum() / (X.n * ridge))
-    pays = X.p > 1.25 * X.n and cost < min(saving, 60 if source.about.classes is not None else 400)
-    if (is_needed or pays) and fits_in_memory(_direct_floats(source)):
-        return into_row_space(source, moments, intercept, is_needed)
-    return None
+    intercept = bool(options.fit_intercept)
+    ridge = options.l2 / typical_bend(options.loss, moments.mean[source.about.p :])
+    if isinstance(source, Rows) and ridge and not moments.full:
+        return into_row_space(source, moments, intercept, ridge) or apart(source, moments, intercept, ridge)
+    return apart(source, moments, intercept, ridge)
 
 
 def _has_hessian(objective: LinearObjective) -> bool:

@@ -35,6 +35,7 @@ class Descent(Solver):
             )
         else:
             self._arrive(objective.evaluate(start, self.order_due(self.epochs)))
+        self._last_gain_at = self.point.value
         self._aim()
 
     def restore(self, saved: Saved) -> None:
@@ -139,10 +140,10 @@ class Descent(Solver):
         self.epochs, self.steps = self.epochs + 1, self.steps + 1
         if found is not None:
             after, self.step_length = found
-            is_idle = (
-                before.value - after.value <= self.objective.noise(after.value) and not self.gap < 0.9 * self._least_gap
-            )
-            self._idle, self._least_gap = self._idle + 1 if is_idle else 0, min(self.gap, self._least_gap)
+            has_gained = self._last_gain_at - after.value > self.objective.noise(after.value)  # small gains add up
+            self._last_gain_at = after.value if has_gained else self._last_gain_at
+            self._idle = 0 if has_gained or self.gap < 0.9 * self._least_gap else self._idle + 1
+            self._least_gap = min(self.gap, self._least_gap)
             if not self.crosses_zero:
                 self.learn(before, after)
             self._arrive(after)

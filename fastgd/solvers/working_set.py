@@ -52,10 +52,8 @@ class WorkingSet(Solver):
         in_use, wanted = int(self._in_use.sum()), int((self._promise[~self._in_use] > 0).sum())
         count = min(objective.p, in_use + min(max(in_use, self._first_columns), 2 * wanted + in_use // 8 + 10))
         columns = np.sort(np.argpartition(np.where(self._in_use, -np.inf, -self._promise), count - 1)[:count])
-        about = replace(rows.about, p=count, n_targets=1, schema=None)
-        part = replace(
-            rows, X=rows.X.select(columns, rows.n_jobs), Y=rows.Y[objective.target : objective.target + 1], about=about
-        )
+        part = rows.select(columns)
+        part = replace(part, Y=rows.Y[objective.target : objective.target + 1], about=replace(part.about, n_targets=1))
         kept, parameters = np.append(columns, -1), self.parameters()
         # While many columns are still to join, a rough answer says as much about which.
         inner_tol = (
