@@ -16,7 +16,7 @@ from .benchmarks.datasets import correlated
 from .compare import best_seconds, duration
 from .sweep import models
 
-COLUMNS = [1, 2, 3, 5, 7, 8, 12, 16, 17, 24, 32, 33, 48, 63, 64, 90, 128, 129, 180, 256, 330, 450, 600, 850, 1190, 1210]
+COLUMNS = [1, 2, 3, 5, 7, 8, 12, 16, 17, 24, 32, 33, 48, 63, 64, 90, 128, 129, 180, 256, 330, 450, 600, 850, 1200]
 LADDERS = {
     "rows": [(int(n), 17) for n in np.geomspace(40, 4e6, 16)],
     "columns": [(20_000, p) for p in COLUMNS],

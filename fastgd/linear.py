@@ -9,12 +9,12 @@ import numpy as np
 
 from . import preconditioners
 from .data.matrices import pass_seconds
-from .data.rows import Source
+from .data.rows import Rows, Source
 from .kernels import gd, normal_equations
 from .kernels.losses import FAMILIES
 from .kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN, VALUE
 from .kernels.vectors import LANES, Array
-from .loss_sums import kernel_width, loss_sums, second_order_cost, second_shape
+from .loss_sums import LARGEST_HESSIAN, kernel_width, loss_sums, second_order_cost, second_shape
 from .moments import Moments, sparse_shift
 from .objective import Objective, Point
 from .options import Options
@@ -255,6 +255,9 @@ class LinearObjective(Objective):
 
     def cost(self, order: int) -> float:
         if order >= BLOCKS and self.p > max(4 * self.moments.count, 256):
+            return math.inf
+        is_large = (self.p + 1) * (self.k if order == HESSIAN else 1) > LARGEST_HESSIAN // 2
+        if order >= BLOCKS and is_large and not isinstance(self.source, Rows):  # each chunk would send one
             return math.inf
         return second_order_cost(
             self.moments.count, self.moments.entries, self.source.about.sparse, self.p, self.k, order

@@ -17,7 +17,7 @@ from .kernels.tiles import STRIP
 from .kernels.vectors import LANES, Array, padded
 from .threads import Spans, over_rows
 
-LARGEST_HESSIAN = 2048  # parameters, unless Newton's method is asked for by name
+LARGEST_HESSIAN = 4096  # parameters, unless Newton's method is asked for by name
 
 
 def kernel_width(p: int) -> int:

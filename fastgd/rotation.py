@@ -156,6 +156,13 @@ class RotatedObjective(LinearObjective):
         if isinstance(rotation, RowFactor):  # its steps move every column, even one that only dropped rows have
             self.free = self._mask(1.0, self.has_intercept)
 
+    def balanced(self, theta: Array) -> Array:
+        """Also less a `RowFactor`'s constant column, whose work the intercept does for nothing."""
+        if isinstance(self.rotation, RowFactor) and self.has_intercept:
+            lift, lines = np.append(self.rotation.lift, 0.0), theta.reshape(self.shape)
+            theta = (lines - np.outer(np.einsum("ij,j->i", lines, lift), lift / inner(lift, lift))).ravel()
+        return super().balanced(theta)
+
     def to_user(self, theta: Array) -> Array:
         return self.rotation.unrotated(super().to_user(theta))
 

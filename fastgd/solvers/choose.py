@@ -50,7 +50,7 @@ def wants_full_moments(source: Source, options: Options) -> bool:
             require_memory(
                 _MATRIX_COPIES * p**2, f"least squares on {p:,} columns", _INSTEAD + ", and a source of several passes"
             )
-        return p <= 2 * LARGEST_HESSIAN or solver in ("lstsq", "newton") or not source.repeatable
+        return p <= LARGEST_HESSIAN or solver in ("lstsq", "newton") or not source.repeatable
     X = source.X
     cost = second_order_cost(X.n, X.entries, X.sparse, p, 1, HESSIAN)
     if solver in ("lstsq", "newton", "auto") and not options.l1 and not (X.sparse and solver == "auto"):

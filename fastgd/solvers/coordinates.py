@@ -15,8 +15,8 @@ FOLDS = 12.0  # rate × steps × least curvature that an epoch aims for; any mor
 
 
 def whitening_seconds(p: int) -> float:
-    """Roughly, for the two eigendecompositions."""
-    return p * p * (1.4e-7 + p * 1e-10)
+    """Roughly, for the two eigendecompositions, which Ctrl-C cannot stop."""
+    return p * p * (1.4e-7 + p * 1e-10) if p <= 2048 else math.inf
 
 
 class Coordinates:

@@ -185,7 +185,7 @@ class VarianceReduced(Solver):
         self.steps, self.steps_into_epoch = self.steps + steps, self.steps_into_epoch + steps
         if self.steps_into_epoch < self.steps_per_epoch:
             return []
-        end = self._theta()
+        end = objective.balanced(self._theta())
         met = self._met / n + objective.penalty(end)
         self.epochs, self.steps_into_epoch = self.epochs + 1, 0
         self._move_anchor(end)
