@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
+
 BURST_SECONDS = 0.03  # estimated work in one kernel call, so that Ctrl-C is heard
 _DISPATCH_SECONDS = 40e-6
 _MOST_PARTS = 128
@@ -82,7 +84,7 @@ def _ordered_sum(compute: Callable[[int], Any], count: int, n_threads: int, stop
         nonlocal total, merged
         while (ticket := next(tickets)) < count and not stopped.is_set():
             result = compute(ticket)
-            with lock:
+            with lock, np.errstate(all="ignore"):  # as in a kernel: the caller tests the sum
                 finished[ticket] = result
                 while merged in finished:
                     result = finished.pop(merged)

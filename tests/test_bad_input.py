@@ -111,3 +111,12 @@ def test_X_is_never_copied(options):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 5 * y.nbytes
+
+
+@pytest.mark.filterwarnings("error")
+def test_infinities_in_the_parts_of_two_threads_give_the_error_alone():
+    X, y = np.ones((400_000, 4)), np.arange(400_000.0)
+    X[1000::2000, 1], X[201_000::2000, 1] = np.inf, 1.0
+    X[-1, 1] = -np.inf
+    with pytest.raises(ValueError, match="column 1 has an infinite value"):
+        fastgd.fit(X, y, n_jobs=2)
