@@ -46,20 +46,24 @@ class Descent(Solver):
         return GRADIENT
 
     def rented_order(self, epoch: int, allowance: float) -> int:
-        """Take a better or a fresher metric once the epochs so far have cost as much as it will."""
+        """Take a better or a fresher metric once the epochs so far have cost as much as it will.
+
+        One lasts longer while the objective has hardly moved.
+        """
         cost = self.objective.cost
         orders = (HESSIAN, DIAGONAL) if self.objective.l1 else (HESSIAN, BLOCKS, DIAGONAL)
         order = next(
             (order for order in orders if cost(order) <= allowance or order == DIAGONAL and cost(order) < 1), GRADIENT
         )
-        is_stale = not self.objective.is_quadratic and epoch - self.metric_epoch >= max(
-            cost(order) + 1, min(epoch / 3, 20), 2
-        )
+        age, lifetime = epoch - self.metric_epoch, max(cost(order) + 1, min(epoch / 3, 20), 2)
+        has_moved = self.metric_order < 0 or self.point.value < 0.99 * self._metric_value
+        is_stale = not self.objective.is_quadratic and age >= lifetime * (1 if has_moved else 2.5)
         return order if order > self.metric_order or is_stale else GRADIENT
 
     def _take_metric(self, point: Point) -> None:
         """Under L1 a whole Hessian gives proximal steps, which may cross zero; others keep to an orthant."""
         self.crosses_zero, self._metric_theta = bool(self.objective.l1) and point.order == HESSIAN, point.theta
+        self._metric_value = point.value
         if self.crosses_zero:
             self._hessian = self.objective.hessian(point)
             np.einsum("ii->i", self._hessian)[:] *= 1 + self.damping
