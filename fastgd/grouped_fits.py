@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .data.matrices import as_floats, frozen
+from .data.matrices import frozen
 from .data.rows import Rows
 from .kernels import groups, passes
 from .kernels.groups import Fits, Scratch
@@ -22,6 +22,19 @@ def sort_rows(codes: Array, n_groups: int, n: int) -> tuple[Array, Array]:
     return order, starts[:-1]
 
 
+def _gather(rows: Rows, order: Array) -> tuple[RowMajor, Array, Array]:
+    """X, Y and the weights of those rows, packed."""
+    X, n, p = rows.X, len(order), rows.X.p
+    values, Y, weights = np.empty(n * p), np.empty((len(rows.Y), n)), np.empty(n if len(rows.weights) else 0)
+    if X.sparse:
+        values[:] = X.take(order).dense().ravel()
+    else:
+        groups.gather(X.layout, order, values)
+    for line, out in (*zip(rows.Y, Y), (rows.weights, weights)):
+        groups.gather(RowMajor(line, 1, 1), order[: len(out)], out)
+    return RowMajor(frozen(values), p, p), frozen(Y), frozen(weights)
+
+
 def fit_each(rows: Rows, order: Array, starts: Array, l2: float, intercept: bool) -> Fits:
     """Threads take spans of the sorted rows, each with the groups that start in it."""
     n_groups, p, k = len(starts) - 1, rows.X.p, len(rows.Y)
@@ -39,8 +52,10 @@ def fit_each(rows: Rows, order: Array, starts: Array, l2: float, intercept: bool
         work, flags = Scratch(block, np.empty(block.shape[1]), np.empty((width, width)), np.zeros((p, p)), *vectors), 0
         for span in spans:
             first, last = np.searchsorted(starts[:-1], span)
-            part, own = rows.take(order[starts[first] : starts[last]]), starts[first : last + 1] - starts[first]
-            data = RowMajor(frozen(as_floats(part.X.dense()).ravel()), p, p), part.Y, part.weights, own
+            data = (
+                *_gather(rows, order[starts[first] : starts[last]]),
+                (own := starts[first : last + 1] - starts[first]),
+            )
             out = Fits(*(array[first:last] for array in fits))
             flags |= groups.fit_by_cholesky(*data, intercept, l2, work, out)
             sizes = np.diff(own)

@@ -76,3 +76,13 @@ def test_other_losses_and_bad_input():
     X[250, 1] = np.nan
     with pytest.raises(ValueError, match="column 1 .* row 250"):
         fastgd.fit_groups(X, y, keys)
+
+
+@pytest.mark.parametrize("keys", [[-100, 3, 100], [0, 1, 7], [-(2**63), 0, 2**63 - 1]])
+def test_integer_keys_keep_their_values_and_type(keys):
+    X, y, _ = problem(300, 2)
+    keys = np.array(keys, np.int8 if keys[0] > -128 else np.int64)
+    groups = keys[::-1][np.arange(300) % 3]
+    coef = fastgd.fit_groups(X, y, groups).coef
+    assert (coef.index.tolist(), coef.index.dtype) == (keys.tolist(), keys.dtype)
+    assert_allclose(coef, [fastgd.fit(X[groups == key], y[groups == key]).coef for key in keys])

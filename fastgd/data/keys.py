@@ -68,6 +68,12 @@ def number_keys(columns: list[Any]) -> tuple[Array, list[Array]]:
 def _factorize(column: Any) -> tuple[Array, Array]:
     import pandas
 
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i" and len(column):
+        values = column.to_numpy()
+        if int(values.max()) - (least := int(values.min())) <= len(values):  # a table is quicker than hashing
+            places = np.subtract(values, least, dtype=np.intp) if least else values
+            is_used = np.bincount(places) > 0
+            return (is_used.cumsum() - 1).take(places), (is_used.nonzero()[0] + least).astype(values.dtype)
     codes, levels = pandas.factorize(column, sort=True)
     return codes, np.asarray(levels)
 

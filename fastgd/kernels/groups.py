@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from ..jit import helper, kernel
 from . import normal_equations, pivoting
-from .layouts import RowMajor
+from .layouts import RowMajor, prefetch_row
 from .passes import leading_mean, product_sums
-from .vectors import Array, as_index, store
+from .vectors import Array, as_index, element, store
+
+_AHEAD = 24  # rows
 
 
 class Fits(NamedTuple):
@@ -40,6 +42,15 @@ def sort_by_group(codes: Array, cursors: Array, order: Array) -> None:
     for i in range(len(codes)):
         store(order, cursors[codes[i]], i)
         cursors[codes[i]] += 1
+
+
+@kernel
+def gather(X: RowMajor, order: Array, out: Array) -> None:
+    """out = X[order], flat. The rows lie scattered, so each is asked for early."""
+    for i in range(len(order)):
+        prefetch_row(X, order[i + _AHEAD if i + _AHEAD < len(order) else i], 0)
+        for j in range(X.p):
+            store(out, i * X.p + j, element(X.values, order[i] * X.stride + j))
 
 
 @helper
