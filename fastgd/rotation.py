@@ -25,7 +25,6 @@ from .preconditioners import Metric, PerScore, RowDiagonal, inner
 from .wide import RowProducts, factor_row_products, row_space
 
 _FEW_ROWS = 128
-_QR_OVER_PRODUCTS = 15  # in time
 _WORST_ROW_CONDITION = 1e6  # of the rows' products, whose rounding reaches the scores
 
 
@@ -119,28 +118,29 @@ class RowFactor(Rotation):
         return np.column_stack([coef, intercept])
 
 
-def _seconds_on_wide_data(rows: Rows, stiffness: float) -> tuple[float, float]:
-    """Rough times of L-BFGS on X, whose variance over the penalty is `stiffness`, and of a fit on a `RowFactor`."""
+def _seconds_on_wide_data(rows: Rows, stiffness: float) -> tuple[float, float, float]:
+    """Rough times of a fit on X, on a `RowFactor` and on a QR factor. `stiffness` is X's variance over the penalty."""
     X, n = rows.X, rows.X.n
     epochs = min(10 * math.sqrt(1 + stiffness / n), math.inf if rows.about.classes is None else 60)
     products, epoch = X.seconds() * n / 25, X.seconds()
     if X.sparse:
         counts = np.bincount(X.layout.columns[: X.entries].view(np.int32)).astype(float)
         products, epoch = 5e-9 * inner(counts, counts), epoch + 4e-8 * X.p + 1e-4
-    return epochs * epoch, products + 2.5e-8 * n * n if X.p > 1.25 * n else math.inf
+    by_products = products + 2.5e-8 * n * n if X.p > 1.25 * n else math.inf  # a square factor preconditions badly
+    return epochs * epoch, by_products, by_products + n * X.p * (1.5e-10 * n + 3e-8)
 
 
 def into_row_space(rows: Rows, moments: Moments, intercept: bool, ridge: float) -> Rotation | None:
     """Of wide data, n columns are enough. None where L-BFGS does as well on X itself."""
     X, variance = rows.X, moments.variance[: rows.X.p]
-    if X.n > min(X.p, LARGEST_HESSIAN - 1) or not fits_in_memory(3 * X.n * (X.n if X.sparse else X.p)):
+    if X.n > min(X.p, LARGEST_HESSIAN - 1) or not fits_in_memory(6 * X.n * X.n):
         return None
-    as_given, by_products = _seconds_on_wide_data(rows, float(variance.sum()) / ridge)
+    as_given, by_products, by_qr = _seconds_on_wide_data(rows, float(variance.sum()) / ridge)
     is_needed = not X.sparse and (X.n <= _FEW_ROWS or variance.max() > 100 * np.median(variance))
     products = factor_row_products(rows, moments, intercept) if is_needed or by_products < as_given else None
     if products and products.amplification < _WORST_ROW_CONDITION:
         return RowFactor(rows, moments, products)
-    if X.sparse or not (is_needed or _QR_OVER_PRODUCTS * by_products < as_given):
+    if not (is_needed or by_qr < as_given) or not fits_in_memory(4 * X.n * X.p):
         return None
     shift = moments.mean[: X.p] * intercept
     (Q, Z), columns = row_space((X.dense() - shift).T), np.arange(X.p)

@@ -60,7 +60,7 @@ def test_a_quartic_in_the_year_beside_indicators(kind, levels, source, rng):
 
 
 @pytest.mark.parametrize("solver", ["auto", "lbfgs", "gd", "sgd"])
-@pytest.mark.parametrize("kind", ["huber", "poisson", "binary"])
+@pytest.mark.parametrize("kind", ["squared_error", "huber", "poisson", "binary"])
 def test_a_quartic_in_the_calendar_year(kind, solver, rng):
     year = rng.uniform(1990, 2020, 300)
     counts, loss = rng.poisson(np.exp(((year - 2005) / 15) ** 4)), problem(1, 1, kind)[2]

@@ -63,10 +63,9 @@ def test_starts_and_resumes_in_the_span_of_the_rows(solver):
 
 
 def test_a_slow_run_is_not_taken_for_a_stalled_one():
-    """Repeated sparse rows leave L-BFGS on the columns as given, where it needs hundreds of epochs."""
+    """A stream leaves L-BFGS on the columns as given, where it needs hundreds of epochs."""
     X, y, loss = problem(150, 2500, "poisson")
-    rows = np.append(np.arange(150), 0)
-    result = fastgd.fit(sparse.csr_array(X[rows]), y[rows], alpha=1e-4, **loss)
+    result = fastgd.fit_stream([(X, y)], alpha=1e-4, **loss)
     assert result.converged and result.n_iter > 200
 
 

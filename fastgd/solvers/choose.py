@@ -92,8 +92,6 @@ def _objective(source: Source, moments: Moments, options: Options, target: int, 
 def _rotation(source: Source, moments: Moments, options: Options) -> Rotation | None:
     if options.l1 or options.learning_rate != "auto" or not source.repeatable:
         return None
-    if moments.full and _solves_directly(source, moments, options):  # that solve will be the judge
-        return None
     intercept = bool(options.fit_intercept)
     ridge = options.l2 / typical_bend(options.loss, moments.mean[source.about.p :])
     if isinstance(source, Rows) and ridge and not moments.full:
