@@ -162,6 +162,7 @@ def test_imports_run_one_way():
             "loss_sums",
             "linear",
             "rotation",
+            "row_space",
             "dependence",
             "wide",
             "grouped_fits",

@@ -15,7 +15,8 @@ from ..linear import LinearObjective, QuadraticObjective, typical_bend
 from ..loss_sums import LARGEST_HESSIAN, second_order_cost
 from ..moments import Moments, survey
 from ..options import Options
-from ..rotation import RotatedObjective, Rotation, into_row_space
+from ..rotation import Rotation
+from ..row_space import into_row_space
 from .base import Saved, SideBySide, Solver
 from .conjugate import Conjugate, Steepest
 from .descent import Descent
@@ -222,7 +223,7 @@ def build_solver(
         own_start = start if start is None or n_targets == 1 else start[target : target + 1]
         delta, pilot = deltas[target] if deltas else 0.0, None
         if rotation:
-            objective: LinearObjective = RotatedObjective(rotation, options, target, delta)
+            objective: LinearObjective = rotation.objective(options, target, delta)
         else:
             objective = _objective(source, moments, options, target, delta)
         if options.loss == "huber" and not deltas:
