@@ -18,18 +18,19 @@ from .wide import row_space
 ALL_CHECKED = 128  # columns; of more, only the likeliest are
 _LIKELIEST = 64
 _WORST_CONDITION = 1e11  # of a Gram matrix that Newton's method can work with
+_SAFE_CONDITION = 1e8  # as a penalty bounds it; rows whose loss is nearly straight make the Hessian's worse
 
 
-def _suspects(moments: Moments, p: int, intercept: bool, ridge: float) -> Array:
+def _suspects(moments: Moments, p: int, intercept: bool, ridge: float, takes_all: bool) -> Array:
     """Powers, products and timestamps are far from zero for their spread, as indicators and noise are not."""
     offset, variance = moments.mean[:p] ** 2, moments.variance[:p]
     spread = variance if intercept else variance + offset
-    if p <= ALL_CHECKED:
+    if takes_all:
         columns = spread.nonzero()[0]
     else:
         columns = ((spread > 0) & (16 * offset > variance)).nonzero()[0]
         columns = np.sort(columns[np.argsort(variance[columns] / offset[columns])[:_LIKELIEST]])
-    is_propped_up = spread[columns].sum() < 1e-3 * _WORST_CONDITION * ridge
+    is_propped_up = spread[columns].sum() < _SAFE_CONDITION * ridge
     return columns[:0] if is_propped_up else columns
 
 
@@ -37,10 +38,11 @@ def _survey_columns(rows: Rows, columns: Array) -> Moments:
     return survey(rows.select(columns), full=True, with_root=True)
 
 
-def apart(source: Source, moments: Moments, intercept: bool, ridge: float) -> Basis | None:
+def apart(source: Source, moments: Moments, intercept: bool, ridge: float, thoroughly: bool = False) -> Basis | None:
     """A basis of all but orthogonal columns, if one is needed. `ridge` is what the penalty adds to their products."""
     p = source.about.p
-    columns = _suspects(moments, p, intercept, ridge)
+    takes_all = thoroughly or p <= ALL_CHECKED or (moments.full and not source.about.sparse)
+    columns = _suspects(moments, p, intercept, ridge, takes_all)
     if (size := len(columns)) < 2:
         return None
     part, places = (moments, columns) if moments.full else (source.reduce(_survey_columns, columns), np.arange(size))

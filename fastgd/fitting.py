@@ -21,6 +21,7 @@ from .linear import LinearObjective
 from .moments import Moments, survey
 from .options import FIELDS, Options, parse_options
 from .result import FitResult
+from .rotation import Rotation
 from .solvers import choose
 from .solvers.base import Solver
 from .solvers.lstsq import Direct
@@ -117,15 +118,23 @@ def fit_source(source: Source, options: Options, settings: dict[str, Any], compl
 
 
 def fit_moments(
-    source: Source, moments: Moments, options: Options, settings: dict[str, Any], complain: Complain = warn
+    source: Source,
+    moments: Moments,
+    options: Options,
+    settings: dict[str, Any],
+    complain: Complain = warn,
+    rotation: Rotation | None = None,
 ) -> FitResult:
-    """The rest of a fit, once the first pass is made."""
+    """The rest of a fit, once the first pass is made.
+
+    A tuning-free run that can go no further is made again, without the given start or on columns rotated apart.
+    """
     _check_targets(source, moments, options)
     earlier, about = options.resume, source.about
     delta = options.huber_delta or (earlier and options.loss == "huber" and earlier.huber_delta)
     deltas = np.broadcast_to(delta, about.n_targets).astype(float).tolist() if delta else None
     solver = choose.build_solver(
-        source, moments, options, read_start(about, options), earlier.checkpoint if earlier else [], deltas
+        source, moments, options, read_start(about, options), earlier.checkpoint if earlier else [], deltas, rotation
     )
 
     def result(trace: Trace) -> FitResult:
@@ -135,10 +144,24 @@ def fit_moments(
     run.go(result)
     if solver.diverged:
         raise _divergence(solver, options, result(run.closed_trace()))
+    falls_short = not solver.converged and options.tol is not None and not run.was_stopped
+    if falls_short and _may_try_again(solver, options):
+        if options.coef_init is not None or options.intercept_init is not None:
+            return fit_moments(
+                source, moments, replace(options, coef_init=None, intercept_init=None), settings, complain
+            )
+        if rotation is None and (rotation := choose.find_rotation(source, moments, options, thoroughly=True)):
+            return fit_moments(source, moments, options, settings, complain, rotation)
     outcome = result(run.closed_trace())
-    if not solver.converged and options.tol is not None and not run.was_stopped:
+    if falls_short:
         complain(_shortfall(solver, options, outcome.n_iter))
     return outcome
+
+
+def _may_try_again(solver: Solver, options: Options) -> bool:
+    """Not where the user's own cap ended the run, or a callback has watched it."""
+    is_stuck = solver.finished or not (options.max_iter or options.max_steps)
+    return is_stuck and options.learning_rate == "auto" and not (options.callback or isinstance(solver, Direct))
 
 
 def _check_targets(source: Source, moments: Moments, options: Options) -> None:

@@ -23,7 +23,7 @@ def sort_rows(codes: Array, n_groups: int, n: int) -> tuple[Array, Array]:
 
 
 def _gather(rows: Rows, order: Array) -> tuple[RowMajor, Array, Array]:
-    """X, Y and the weights of those rows, packed."""
+    """X, Y and the weights of those rows, packed. X must be in a layout that `by_rows` gives."""
     X, n, p = rows.X, len(order), rows.X.p
     values, Y, weights = np.empty(n * p), np.empty((len(rows.Y), n)), np.empty(n if len(rows.weights) else 0)
     if X.sparse:
@@ -52,10 +52,8 @@ def fit_each(rows: Rows, order: Array, starts: Array, l2: float, intercept: bool
         work, flags = Scratch(block, np.empty(block.shape[1]), np.empty((width, width)), np.zeros((p, p)), *vectors), 0
         for span in spans:
             first, last = np.searchsorted(starts[:-1], span)
-            data = (
-                *_gather(rows, order[starts[first] : starts[last]]),
-                (own := starts[first : last + 1] - starts[first]),
-            )
+            own = starts[first : last + 1] - starts[first]
+            data = *_gather(rows, order[starts[first] : starts[last]]), own
             out = Fits(*(array[first:last] for array in fits))
             flags |= groups.fit_by_cholesky(*data, intercept, l2, work, out)
             sizes = np.diff(own)

@@ -81,3 +81,21 @@ def test_a_weak_direction_among_many_sparse_columns(options, rng):
     y = length + rng.standard_normal(3000)
     result = fastgd.fit(X, y > 5 if "loss" in options else y, **options)
     assert result.coef[-1] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("kind", "solver"), [("squared_error", "lbfgs"), ("squared_error", "gd"), ("huber", "auto"), ("binary", "auto")]
+)
+def test_a_near_copy_among_many_centred_columns(kind, solver):
+    X, y, loss = problem(2000, 132, kind)
+    close = X.copy()
+    close[:, 1] = X[:, 0] + 1e-9 * X[:, 1]
+    assert fastgd.fit(close, y, solver=solver, **loss).objective == pytest.approx(fastgd.fit(X, y, **loss).objective)
+
+
+@pytest.mark.parametrize("source", ["sparse", "stream"])
+def test_indicators_in_place_of_the_intercept(source, rng):
+    year, indicators = rng.integers(1990, 2025, 3000), np.eye(150)[rng.integers(150, size=3000)]
+    y, options = rng.poisson(np.exp(1 + ((year - 2007) / 20) ** 3)), {"loss": "poisson", "fit_intercept": False}
+    raw, centred = (np.hstack([indicators, np.vander(x, 4)[:, :-1]]) for x in (year, year - 2007))
+    assert SOURCES[source](raw, y, **options).objective == pytest.approx(fastgd.fit(centred, y, **options).objective)

@@ -153,3 +153,17 @@ def test_poisson_far_from_its_optimum(solver):
 def test_a_perfect_fit_on_a_singular_hessian_converges():
     X, y, _ = problem(60, 200)
     assert fastgd.fit(sparse.csr_array(X), y, solver="newton").objective < 1e-20
+
+
+def test_a_start_that_saturates_every_row():
+    X, y, loss = problem(500, 2, "binary")
+    options = loss | {"fit_intercept": False}
+    assert_same(fastgd.fit(X + 1000, y, coef_init=[1, 1], **options), fastgd.fit(X + 1000, y, **options), 1e-6)
+
+
+def test_a_dropped_row_may_hold_any_target():
+    X, y, loss = problem(60, 3, "huber")
+    options = loss | {"solver": "lbfgs", "sample_weight": np.arange(60) > 0}
+    for settings in options, options | {"loss": "squared_error", "huber_delta": None}:
+        sparse_X = sparse.hstack([X, sparse.csr_array((60, 500))])
+        assert_same(fastgd.fit(sparse_X, np.append(1e200, y[1:]), **settings), fastgd.fit(sparse_X, y, **settings))

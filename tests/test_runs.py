@@ -112,3 +112,9 @@ def test_the_suggested_rate_works(options):
     assert (
         fastgd.fit(X * 30, y, learning_rate=error.rate, max_iter=20, tol=None, random_state=0, **options).objective < 2
     )
+
+
+def test_a_short_first_leg_takes_the_route_of_the_whole_run():
+    X, y, _ = problem(150, 130)
+    two, five = (fastgd.fit(X, y, solver="gd", alpha=1.0, tol=None, max_iter=count) for count in (2, 5))
+    assert_same(fastgd.fit(X, y, resume=two, max_iter=3), five, 1e-12)

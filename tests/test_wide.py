@@ -98,3 +98,12 @@ def test_wide_sparse_ridge_on_raw_scales(kind, rng):
     X *= (rng.random(X.shape) < 0.03) * 10 ** rng.uniform(0, 4, 3000)
     dense = fastgd.fit(X, y, alpha=0.01, **loss)
     assert fastgd.fit(sparse.csr_array(X), y, alpha=0.01, **loss).objective == pytest.approx(dense.objective, rel=1e-8)
+
+
+def test_the_objective_of_a_run_stopped_within_an_epoch(rng):
+    X, y, loss = problem(60, 130, "huber")
+    X *= 10 ** rng.uniform(-1, 1, 130)
+    result = fastgd.fit(X, y, solver="sgd", alpha=1.0, max_steps=47, tol=None, random_state=0, **loss)
+    assert result.objective == pytest.approx(
+        objective(X, y, result.coef, result.intercept, alpha=1.0, **loss), rel=1e-10
+    )

@@ -133,9 +133,10 @@ def loss_sums(
         for i in range(0, rows, LANES):
             prefetch(y, start + i + 2 * rows)
             weight = load(weights, i)
-            for a in range(k):  # a dropped row may score anything
+            for a in range(k):  # a dropped row may hold anything
                 store(work, a * work.shape[1] + i, if_less(0.0, weight, load(work, a * work.shape[1] + i), 0.0))
-            value += weight * differentiate(loss, load_first(y, start + i, rows - i) - shift[X.p], work, i)
+            target = if_less(0.0, weight, load_first(y, start + i, rows - i) - shift[X.p], 0.0)
+            value += weight * differentiate(loss, target, work, i)
             for a in range(k):
                 store(work, a * work.shape[1] + i, weight * load(work, a * work.shape[1] + i))
         total += lane_sum(value)

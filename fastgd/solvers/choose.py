@@ -32,6 +32,7 @@ from .working_set import WorkingSet
 
 _TOLERANCES = {"sgd": 0.01, "gd": 1e-8, "newton": 1e-8, "lbfgs": 1e-7}
 _FEW_COLUMNS = 128
+_THOROUGH_PRODUCTS = 1e11  # a second or two of QR
 _MATRIX_COPIES = 5  # p × p arrays alive at once
 _INSTEAD = "use solver='lbfgs' or 'sgd', which need no such matrix"
 
@@ -60,7 +61,9 @@ def wants_full_moments(source: Source, options: Options) -> bool:
             require_memory(_direct_floats(source), f"least squares on {X.n:,} rows and {p:,} columns", _INSTEAD)
         return not is_wide and fits_in_memory(_direct_floats(source))
     if solver == "gd":
-        return p * p <= X.entries + 10_000 and cost <= min(options.max_iter or 200, options.max_steps or 200)
+        # Tuning-free steps depend on the route, which a resumed run must therefore share, whatever its budget.
+        epochs = 200 if options.learning_rate == "auto" else min(options.max_iter or 200, options.max_steps or 200)
+        return p * p <= X.entries + 10_000 and cost <= epochs
     if solver == "auto":
         return p <= _FEW_COLUMNS or (cost <= 40 and p <= X.n)
     return solver == "newton" or (cost <= 4 and not options.has_numeric_rate)
@@ -90,11 +93,15 @@ def _objective(source: Source, moments: Moments, options: Options, target: int, 
     return kind(source, moments, options, target, delta)
 
 
-def _rotation(source: Source, moments: Moments, options: Options) -> Rotation | None:
+def find_rotation(source: Source, moments: Moments, options: Options, thoroughly: bool = False) -> Rotation | None:
+    """Looking `thoroughly`, at every one of many columns, is for a fit that has fallen short."""
     if options.l1 or options.learning_rate != "auto" or not source.repeatable:
         return None
-    intercept = bool(options.fit_intercept)
-    ridge = options.l2 / typical_bend(options.loss, moments.mean[source.about.p :])
+    n, p, intercept = moments.count, source.about.p, bool(options.fit_intercept)
+    ridge = options.l2 / typical_bend(options.loss, moments.mean[p:])
+    if thoroughly:
+        is_affordable = ALL_CHECKED < p < n and n * p * p < _THOROUGH_PRODUCTS
+        return apart(source, moments, intercept, ridge, thoroughly=True) if is_affordable else None
     if isinstance(source, Rows) and ridge and not moments.full:
         return into_row_space(source, moments, intercept, ridge) or apart(source, moments, intercept, ridge)
     return apart(source, moments, intercept, ridge)
@@ -207,6 +214,7 @@ def build_solver(
     start: Array | None,
     saved: list[Saved],
     deltas: list[float] | None,
+    rotation: Rotation | None = None,
 ) -> Solver:
     """`start` is (k, p + 1) in the user's units, `saved` a checkpoint, and `deltas` Huber's thresholds if known."""
     if options.solver in ("auto", "lstsq", "newton") and _solves_directly(source, moments, options):
@@ -218,7 +226,7 @@ def build_solver(
             start,
             saved[0] if saved else {},
         )
-    solvers, n_targets, rotation = [], source.about.n_targets, _rotation(source, moments, options)
+    solvers, n_targets, rotation = [], source.about.n_targets, rotation or find_rotation(source, moments, options)
     for target in range(n_targets):
         own_start = start if start is None or n_targets == 1 else start[target : target + 1]
         delta, pilot = deltas[target] if deltas else 0.0, None

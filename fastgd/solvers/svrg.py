@@ -185,7 +185,7 @@ class VarianceReduced(Solver):
         self.steps, self.steps_into_epoch = self.steps + steps, self.steps_into_epoch + steps
         if self.steps_into_epoch < self.steps_per_epoch:
             return []
-        end = objective.balanced(self._theta())
+        end = self._theta()
         met = self._met / n + objective.penalty(end)
         self.epochs, self.steps_into_epoch = self.epochs + 1, 0
         self._move_anchor(end)
@@ -229,7 +229,7 @@ class VarianceReduced(Solver):
     def _test(self) -> None:
         objective, curved = self.objective, self._curved
         if self._metric is None:
-            is_diagonal = objective.l1 or curved.order == DIAGONAL
+            is_diagonal = objective.l1 or curved.order == DIAGONAL  # in the frame's own scales, which cost no pass
             self._metric = (
                 objective.centred_diagonal(*objective.diagonal_sums(curved))
                 if is_diagonal
@@ -241,7 +241,7 @@ class VarianceReduced(Solver):
     def _theta(self) -> Array:
         if not self.steps_into_epoch:
             return self.anchor.theta
-        return self.coordinates.theta(self.here, self.origin, self.anchor.theta)
+        return self.objective.balanced(self.coordinates.theta(self.here, self.origin, self.anchor.theta))
 
     @np.errstate(all="ignore")
     def parameters(self) -> Array:
