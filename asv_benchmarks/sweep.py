@@ -32,7 +32,8 @@ from .compare import NEAR_ENOUGH, best_seconds, duration
 SHAPES = [(20, 1), (20, 3), (300, 7), (3000, 2), (3000, 33), (30_000, 17), (30_000, 130), (300_000, 1), (300_000, 33)]
 SHAPES += [(6000, 600), (6000, 3000), (1_000_000, 3), (10_000_000, 3), (200, 3000), (1500, 6000)]
 VARIED = (100_000, 33)
-PATIENCE = 5  # times fastgd's time, after which a peer is given up on
+CLOSE = 1.3  # a ratio under which a busy moment could decide it, so both sides are timed again in turn
+PATIENCE = 3  # times fastgd's time, after which a peer is given up on
 
 
 @dataclass
@@ -197,6 +198,8 @@ def ratio_at_same_objective(pair, goal, seconds):
 def measure(name, pair):
     """The ratio, and a row of the table."""
     (seconds, ours), (peer, theirs) = best_seconds(pair.ours, 0.05), best_seconds(pair.theirs, 0.05)
+    for _ in range(2 if peer * pair.repeats < CLOSE * seconds and seconds < 0.3 else 0):
+        seconds, peer = min(seconds, best_seconds(pair.ours, 0.2)[0]), min(peer, best_seconds(pair.theirs, 0.2)[0])
     ratio, objectives = peer * pair.repeats / seconds, ["", "", ""]
     if pair.objective:
         reached, theirs = pair.objective(ours), pair.objective(theirs)
