@@ -196,3 +196,12 @@ def test_levels_are_read_as_text_whatever_the_other_rows_hold(run):
         assert float(run("predict", "model.json", "data.csv", text=f"x,c\n0,{level}\n")[1].split()[1]) == pytest.approx(
             expected
         )
+
+
+def test_spaces_that_begin_far_down_the_file(run):
+    late = CLEAN + "\n".join(ROWS * 200) + "\n 8, 100, 350\n 7, NA, 300\n  \n"
+    padded, plain = (
+        fitted(run("fit", "data.csv", "--json", "--missing", "drop", text=text))
+        for text in (late, late.replace(" ", ""))
+    )
+    assert padded == plain

@@ -25,6 +25,7 @@ class Layout:
     has_header: bool
     is_text: list[bool]
     n_titles: int
+    has_spaces: bool  # in the first rows of data
 
 
 def _rows(lines: list[str], separator: str) -> list[Row]:
@@ -49,23 +50,19 @@ def _width(rows: list[Row]) -> tuple[int, float]:
 
 
 def _choose_separator(lines: list[str]) -> str:
-    widths = {separator: _width(_rows(lines, separator)) for separator in _SEPARATORS}
-    usable = [separator for separator in _SEPARATORS[:-1] if widths[separator][0] > 1]
-    if not usable:
-        is_spaced = widths[SPACES][0] > 1 and any(
-            _is_number(cell) for _, cells in _rows(lines, SPACES)[-1:] for cell in cells
-        )
-        return SPACES if is_spaced else ","
-    return max(usable, key=lambda separator: (widths[separator][1] > 0.9, _number_share(_rows(lines, separator)) > 0))
+    tables = {mark: _rows(lines, mark) for mark in _SEPARATORS[:-1] if any(mark in line for line in lines)}
+    if usable := [mark for mark, rows in tables.items() if _width(rows)[0] > 1]:
+        return max(usable, key=lambda mark: (_width(tables[mark])[1] > 0.9, _has_number(tables[mark])))
+    spaced = _rows(lines, SPACES)
+    return SPACES if _width(spaced)[0] > 1 and _has_number(spaced[-1:]) else ","
+
+
+def _has_number(rows: list[Row]) -> bool:
+    return any(_is_number(cell) for _, cells in rows for cell in cells)
 
 
 def _is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
-
-
-def _number_share(rows: list[Row]) -> float:
-    cells = [cell for _, row in rows for cell in row]
-    return sum(map(_is_number, cells)) / max(len(cells), 1)
 
 
 def _numeric_columns(rows: list[Row], width: int) -> list[bool]:
@@ -163,7 +160,8 @@ def find_layout(path: str, flags: Any, wanted: list[str]) -> Layout:
         )
         for j in range(len(names))
     ]
-    return Layout(separator, rows[first][0], names, has_header, is_text, first - has_header)
+    has_spaces = any(" " in line for line in lines[rows[first][0] :])
+    return Layout(separator, rows[first][0], names, has_header, is_text, first - has_header, has_spaces)
 
 
 def _names(header: Row, data: list[Row], width: int) -> list[str]:

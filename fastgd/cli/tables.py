@@ -120,9 +120,11 @@ class Table:
 
         layout, flags = self._layout, self._flags
         text = self._text | set(as_text)
+        # Skipping spaces halves pandas' speed. Plain numbers parse with them, and `_tidy` strips any that come later.
+        is_plain = not (text or layout.has_spaces or flags.thousands) and flags.decimal == "."
         read = pandas.read_csv(
             self.path, sep=layout.separator, header=None, names=self.names, index_col=False, skiprows=layout.skipped,
-            skip_blank_lines=False, skipinitialspace=True, encoding=flags.encoding, decimal=flags.decimal,
+            skip_blank_lines=False, skipinitialspace=not is_plain, encoding=flags.encoding, decimal=flags.decimal,
             thousands=flags.thousands, dtype=dict.fromkeys(text, object), keep_default_na=False, compression=None,
             na_values={name: [""] if name in text else list(MISSING_NUMBER) for name in self.names},
             chunksize=self.chunk_rows,
