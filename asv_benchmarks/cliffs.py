@@ -1,6 +1,6 @@
 """Look for cliffs between neighbouring sizes: `python -m asv_benchmarks.cliffs [WORD ...]`.
 
-Each model climbs a ladder of rows and one of columns. A step's *excess* is how much the time grew over how much the
+Each model climbs each of the ladders of shapes below. A step's *excess* is how much the time grew over how much the
 work did: in proportion to the rows, and to the square of the columns.
 """
 

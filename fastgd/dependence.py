@@ -21,6 +21,11 @@ _WORST_CONDITION = 1e11  # of a Gram matrix that Newton's method can work with
 _SAFE_CONDITION = 1e8  # as a penalty bounds it; rows whose loss is nearly straight make the Hessian's worse
 
 
+def checks_all(source: Source, moments: Moments) -> bool:
+    """Whether `apart` looks at every column unasked. Many sparse ones would have to be walked as dense."""
+    return source.about.p <= ALL_CHECKED or (moments.full and not source.about.sparse)
+
+
 def _suspects(moments: Moments, p: int, intercept: bool, ridge: float, takes_all: bool) -> Array:
     """Powers, products and timestamps are far from zero for their spread, as indicators and noise are not."""
     offset, variance = moments.mean[:p] ** 2, moments.variance[:p]
@@ -41,8 +46,7 @@ def _survey_columns(rows: Rows, columns: Array) -> Moments:
 def apart(source: Source, moments: Moments, intercept: bool, ridge: float, thoroughly: bool = False) -> Basis | None:
     """A basis of all but orthogonal columns, if one is needed. `ridge` is what the penalty adds to their products."""
     p = source.about.p
-    takes_all = thoroughly or p <= ALL_CHECKED or (moments.full and not source.about.sparse)
-    columns = _suspects(moments, p, intercept, ridge, takes_all)
+    columns = _suspects(moments, p, intercept, ridge, thoroughly or checks_all(source, moments))
     if (size := len(columns)) < 2:
         return None
     part, places = (moments, columns) if moments.full else (source.reduce(_survey_columns, columns), np.arange(size))

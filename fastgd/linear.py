@@ -256,11 +256,9 @@ class LinearObjective(Objective):
     def cost(self, order: int) -> float:
         if order >= BLOCKS and self.p > max(4 * self.moments.count, 256):
             return math.inf
-        is_large = (self.p + 1) * (self.k if order == HESSIAN else 1) > LARGEST_HESSIAN // 2
-        if order >= BLOCKS and is_large and not isinstance(self.source, Rows):  # each chunk would send one
-            return math.inf
+        largest = LARGEST_HESSIAN if isinstance(self.source, Rows) else LARGEST_HESSIAN // 2  # each chunk sends one
         return second_order_cost(
-            self.moments.count, self.moments.entries, self.source.about.sparse, self.p, self.k, order
+            self.moments.count, self.moments.entries, self.source.about.sparse, self.p, self.k, order, largest
         )
 
     def noise(self, value: float) -> float:

@@ -18,6 +18,7 @@ from .kernels.vectors import LANES, Array, padded
 from .threads import Spans, over_rows
 
 LARGEST_HESSIAN = 4096  # parameters, unless Newton's method is asked for by name
+STEP_SECONDS = 1.5e-4  # of Python around each pass
 
 
 def kernel_width(p: int) -> int:
@@ -25,16 +26,18 @@ def kernel_width(p: int) -> int:
     return padded(p + 1, max(LANES, STRIP))
 
 
-def second_order_cost(n: int, entries: int, sparse: bool, p: int, k: int, order: int) -> float:
+def second_order_cost(
+    n: int, entries: int, sparse: bool, p: int, k: int, order: int, largest: int = LARGEST_HESSIAN
+) -> float:
     """See `Objective.cost`."""
     if order == DIAGONAL:
         return 0.5
     size, factors, products = (k * (p + 1), 1, k * (k + 1) // 2) if order == HESSIAN else (p + 1, k, k)
-    if size > LARGEST_HESSIAN or not fits_in_memory(6 * factors * size**2):
+    if size > largest or not fits_in_memory(6 * factors * size**2):
         return math.inf
     gradient = pass_seconds(n, entries, sparse, k)
     extra = pass_seconds(n, entries, sparse, k, products) - gradient + factors * size**2 * (2e-8 + size * 1.5e-11)
-    return extra / (gradient + 1.5e-4)
+    return extra / (gradient + STEP_SECONDS)
 
 
 def loss_sums(rows: Rows, loss: Loss, target: int, shift: Array, theta: Array, order: int) -> Array:

@@ -118,7 +118,7 @@ def _by_row_products(
     if found is None or (growth := found.amplification) > 1e11:
         return None
     mean, shortfall = found.shift, (targets / roots).T
-    dual, theta, residuals = np.zeros(shortfall.shape), np.zeros((len(shortfall), p + 1)), shortfall
+    dual, theta = np.zeros(shortfall.shape), np.zeros((len(shortfall), p + 1))
     for _ in range(1 if growth < 1e3 else 2 if growth < 1e8 else 5):
         step = np.array([found.factor.solve(line) for line in shortfall])
         step -= intercept * step.sum(axis=1, keepdims=True) * shares

@@ -10,7 +10,7 @@ from typing import Any
 MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", "NULL")
 MISSING_NUMBER = (*MISSING, "null", "None", "na", ".", "-")
 SPACES = r"\s+"
-_SEPARATORS = ("\t", ";", "|", ",", SPACES)  # a comma comes late, since it may be a decimal mark
+_SEPARATORS = ("\t", ";", "|", ",")  # a comma comes late, since it may be a decimal mark
 _NUMBER = re.compile(r"[-+−(]?[$€£]?[-+]?(\d[\d,.' \xa0\u202f]*|[.,]\d+|inf)([eE][-+]?\d+)?\s?[%€)]?", re.IGNORECASE)
 _LINES_READ = 300
 
@@ -50,7 +50,7 @@ def _width(rows: list[Row]) -> tuple[int, float]:
 
 
 def _choose_separator(lines: list[str]) -> str:
-    tables = {mark: _rows(lines, mark) for mark in _SEPARATORS[:-1] if any(mark in line for line in lines)}
+    tables = {mark: _rows(lines, mark) for mark in _SEPARATORS if any(mark in line for line in lines)}
     if usable := [mark for mark, rows in tables.items() if _width(rows)[0] > 1]:
         return max(usable, key=lambda mark: (_width(tables[mark])[1] > 0.9, _has_number(tables[mark])))
     spaced = _rows(lines, SPACES)

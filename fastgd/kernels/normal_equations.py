@@ -137,7 +137,7 @@ def complete(H: Array, free: Array, penalised: Array, l2: float) -> None:
 
 @kernel
 def scale_lower(matrix: Array, scale: Array, damping: float, L: Array) -> bool:
-    """Ready L for `cholesky` from a symmetric matrix and the `scale` for a unit diagonal; False unless finite."""
+    """Ready L for `cholesky` from a symmetric matrix, writing the `scale` to a unit diagonal; False unless finite."""
     size, check = len(L), 0.0
     for i in range(size):
         scale[i] = 1 / math.sqrt(abs(matrix[i, i])) if matrix[i, i] != 0 else 1.0

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.rows import Rows, Source
-from ..dependence import ALL_CHECKED, apart
+from ..dependence import ALL_CHECKED, apart, checks_all
 from ..errors import fits_in_memory, require_memory
 from ..kernels.passes import HESSIAN
 from ..kernels.vectors import Array
@@ -100,8 +100,8 @@ def find_rotation(source: Source, moments: Moments, options: Options, thoroughly
     n, p, intercept = moments.count, source.about.p, bool(options.fit_intercept)
     ridge = options.l2 / typical_bend(options.loss, moments.mean[p:])
     if thoroughly:
-        is_affordable = ALL_CHECKED < p < n and n * p * p < _THOROUGH_PRODUCTS
-        return apart(source, moments, intercept, ridge, thoroughly=True) if is_affordable else None
+        is_worth_it = not checks_all(source, moments) and p < n and n * p * p < _THOROUGH_PRODUCTS
+        return apart(source, moments, intercept, ridge, thoroughly=True) if is_worth_it else None
     if isinstance(source, Rows) and ridge and not moments.full:
         return into_row_space(source, moments, intercept, ridge) or apart(source, moments, intercept, ridge)
     return apart(source, moments, intercept, ridge)

@@ -20,6 +20,7 @@ from ..kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
 from ..kernels.sgd import Draws
 from ..kernels.vectors import Array
 from ..linear import LinearObjective, QuadraticObjective
+from ..loss_sums import STEP_SECONDS
 from ..objective import Point
 from ..options import Options
 from ..preconditioners import Metric, inner
@@ -50,7 +51,9 @@ class VarianceReduced(Solver):
         saved = self.restore_counts(saved)
         self._boldness, self._streak = saved.get("boldness", 1.0), saved.get("streak", 0)
         self._last_end, self._last_gain = saved.get("last_end", start), saved.get("last_gain", math.inf)
-        self._blocks_cost = objective.cost(BLOCKS) + whitening_seconds(objective.p) / (objective.seconds() + 1.5e-4)
+        self._blocks_cost = objective.cost(BLOCKS) + whitening_seconds(objective.p) / (
+            objective.seconds() + STEP_SECONDS
+        )
         self._curved = self.anchor = objective.evaluate(saved.get("theta", start), self._order_due())
         self._metric: Metric | None = None
         self._is_planned, self._met = False, saved.get("met", 0.0)
