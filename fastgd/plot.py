@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from .api.minimize import MinimizeResult
 from .data.inputs import prepare
 from .data.partitions import is_dask
 from .data.rows import Rows
 from .errors import import_extra
-from .functions import MinimizeResult
-from .kernels.vectors import Array
-from .linear import LinearObjective, QuadraticObjective
-from .loss_sums import mean_loss
-from .moments import survey
-from .options import Options
-from .prediction import class_probabilities, from_scores
-from .result import FitResult
+from .kernels.simd import Array
+from .linalg.loss_sums import mean_loss
+from .linalg.moments import take_moments
+from .model.options import Options
+from .objectives.glm import LinearObjective, QuadraticObjective
+from .results.fit_result import FitResult
+from .results.prediction import class_probabilities, from_scores
 
 __all__ = ["contour", "loss", "residuals", "surface"]
 
@@ -58,12 +58,12 @@ def _rows(result: FitResult, X: Any, y: Any, sample_weight: Any = None) -> Rows:
         raise ValueError("this plot needs the data: pass X and y")
     if is_dask(X):
         raise TypeError("a plot needs rows in memory; compute a sample of the Dask collection first")
-    schema = result.about.schema
+    schema = result.description.schema
     if schema is not None and hasattr(X, "columns"):
         X = X[[name for name in X.columns if str(name) in schema.names]]
     rows = prepare(X, y, sample_weight, Options(loss=result.loss, missing="drop"), schema, is_part=True)[0]
-    if (rows.X.p, len(rows.Y)) != (result.about.p, result.about.n_targets) or not rows.X.n:
-        raise ValueError(f"X and y must have some complete rows, and the model's {result.about.p} columns")
+    if (rows.X.p, len(rows.Y)) != (result.description.p, result.description.n_targets) or not rows.X.n:
+        raise ValueError(f"X and y must have some complete rows, and the model's {result.description.p} columns")
     return rows if result.classes is None else rows.with_classes(result.classes)
 
 
@@ -76,14 +76,14 @@ def _sample(rows: Rows) -> Rows:
 def _fitted(result: FitResult, scores: Array) -> Array:
     """(n, targets) means; for two classes, the probability of the second."""
     if result.classes is None:
-        return from_scores(result.about, result.loss, scores).reshape(len(scores), -1)
+        return from_scores(result.description, result.loss, scores).reshape(len(scores), -1)
     if len(result.classes) > 2:
         raise ValueError("this plot needs a regression or two classes; fastgd.plot.loss takes any fit")
     return class_probabilities(result.loss, scores)[:, 1:]
 
 
 def _target_name(result: FitResult) -> str:
-    name = ", ".join(result.about.target_names or ["y"])
+    name = ", ".join(result.description.target_names or ["y"])
     return name if result.classes is None else f"P({name} is {result.classes[1]})"
 
 
@@ -110,8 +110,8 @@ def loss(results: Any, *, ax: Any = None) -> Any:
 
 def surface(result: FitResult, X: Any, y: Any, *, ax: Any = None) -> Any:
     """The data and the fitted plane of a two-column model, or the line of a one-column one."""
-    p = result.about.p
-    if p > 2 or result.about.n_targets > 1:
+    p = result.description.p
+    if p > 2 or result.description.n_targets > 1:
         raise ValueError(
             f"surface needs one or two columns and one target, but the model has {p} columns; try fastgd.plot.residuals"
         )
@@ -162,12 +162,12 @@ def _landscape(result: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Callabl
     rows, options = _rows(result, X, y, sample_weight), Options(loss=result.loss, **settings)
     names = [*result.feature_names, *["intercept"] * options.fit_intercept]
     if result.loss == "squared_error" and rows.X.p <= 200:
-        exact = QuadraticObjective(rows, survey(rows, True), options).as_given()
+        exact = QuadraticObjective(rows, take_moments(rows, True), options).as_given()
         return lambda theta: exact.evaluate(theta).value, result.parameters[0], names
     sample = _sample(rows)
     penalty = LinearObjective(
-        replace(sample, about=replace(sample.about, classes=None)),
-        survey(sample, False),
+        replace(sample, description=replace(sample.description, classes=None)),
+        take_moments(sample, False),
         replace(options, loss="squared_error"),
     ).penalty
     return (

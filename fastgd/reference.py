@@ -53,8 +53,8 @@ def loss_curvatures(loss: str, Y: Array, Z: Array, delta: float) -> Array:
     mean, identity = loss_slopes(loss, Y, Z, delta) + Y, np.eye(Z.shape[1])
     if loss == "log_loss":
         return mean[:, :, None] * (identity - mean[:, None, :])
-    bend = mean if loss == "poisson" else np.abs(Z - Y) <= delta if loss == "huber" else np.ones_like(Z)
-    return bend[:, :, None] * identity
+    curvature = mean if loss == "poisson" else np.abs(Z - Y) <= delta if loss == "huber" else np.ones_like(Z)
+    return curvature[:, :, None] * identity
 
 
 @dataclass
@@ -91,10 +91,10 @@ class Problem:
 
     def hessian(self, theta: Array) -> Array:
         A, k = self.design(), theta.shape[1]
-        bends = loss_curvatures(self.loss, self.Y, A @ theta, self.delta) / len(A)
+        curvatures = loss_curvatures(self.loss, self.Y, A @ theta, self.delta) / len(A)
         if self.weights is not None:
-            bends = bends * self.weights[:, None, None]
-        hessian = np.einsum("ni,nab,nj->iajb", A, bends, A, optimize=True).reshape(theta.size, -1)
+            curvatures = curvatures * self.weights[:, None, None]
+        hessian = np.einsum("ni,nab,nj->iajb", A, curvatures, A, optimize=True).reshape(theta.size, -1)
         return hessian + self.l2 * np.diag(np.arange(theta.size) < theta.size - k)
 
     def exact_step(self, theta: Array, direction: Array) -> float:

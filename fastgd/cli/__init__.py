@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import __version__
 from ..errors import DivergenceError
-from ..options import FIELDS
+from ..model.options import FIELDS
 from . import commands, demo
 
 _NOT_FLAGS = ("sample_weight", "resume", "callback", "record_path")

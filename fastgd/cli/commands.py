@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import fitting
+from ..api.fit import fit as fit_rows
+from ..api.fit import fit_stream
+from ..api.load import load
 from ..data.schema import level_name, refuse_text
 from ..errors import import_extra
-from ..kernels.losses import FAMILIES
-from ..loading import load
-from ..options import FIELDS, parse_options
-from ..result import FitResult
-from ..storage import replacing
+from ..model.options import FIELDS, parse_options
+from ..results.fit_result import FitResult
+from ..results.storage import replacing
 from .tables import Table, note, refuse_misread_numbers, refuse_totals
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -115,10 +115,10 @@ def fit(flags: Any) -> None:
         return X, frame[target], frame[weight] if weight else None
 
     if table.chunk_rows:
-        result = fitting.fit_stream(lambda: map(split, read()), **options)
+        result = fit_stream(lambda: map(split, read()), **options)
     else:
         X, y, weights = split(next(read()))
-        result = fitting.fit(X, y, sample_weight=weights, **options)
+        result = fit_rows(X, y, sample_weight=weights, **options)
     report = json.dumps(_as_json(result), allow_nan=False) if flags.json else f"{result}\n\n{result.summary()}"
     if flags.plot:
         _draw(result, *split(first)[:2], flags.plot)
@@ -145,7 +145,7 @@ def _as_json(result: FitResult) -> dict[str, Any]:
         "n_rows": result.n_rows,
     }
     report |= {name: getattr(result, name) for name in ("n_dropped", "loss", "solver", "converged", "n_iter", "rank")}
-    report |= {"target": (result.about.target_names or ["y"])[0], "objective": plain(result.objective)}
+    report |= {"target": (result.description.target_names or ["y"])[0], "objective": plain(result.objective)}
     report |= {name: plain(summary.attrs[name]) for name in ("r_squared", "residual_sd") if name in summary.attrs}
     if not summary.attrs["withheld"]:
         report["std_err"] = dict(zip(summary.index, plain(summary["std_err"])))
@@ -159,7 +159,7 @@ def _draw(result: FitResult, X: Any, y: Any, path: str) -> None:
     if len(result.parameters) > 1:
         ax = plot.loss(result)
     else:
-        ax = (plot.surface if result.about.p <= 2 else plot.residuals)(result, X, y)
+        ax = (plot.surface if result.description.p <= 2 else plot.residuals)(result, X, y)
     with replacing(path) as draft:
         ax.figure.savefig(draft, format=os.path.splitext(path)[1][1:] or "png", dpi=130)
 
@@ -182,7 +182,7 @@ def predict(flags: Any) -> None:
     model = load(flags.model)
     if not isinstance(model, FitResult):
         raise ValueError(f"{flags.model} holds a model for each group; use fastgd.load and its predict in Python")
-    schema = model.about.schema
+    schema = model.description.schema
     table = Table(flags.file, flags, schema.names if schema else [])
     found = {name: table.find_for_model(name) for name in schema.names} if schema else {}
 
@@ -198,8 +198,7 @@ def predict(flags: Any) -> None:
                 if not schema or name not in schema.levels:
                     refuse_misread_numbers(frame, own)
             X = frame[list(found.values())].set_axis(list(found), axis=1)
-            if FAMILIES[model.loss].takes_labels:
-                assert model.classes is not None
+            if model.classes is not None:
                 shares = model.predict_proba(X)
                 labels = np.array([*map(_as_plain_text, model.classes.tolist()), None], object)
                 columns = {"prediction": labels[np.where(np.isnan(shares[:, 0]), -1, shares.argmax(axis=1))]}
@@ -210,7 +209,7 @@ def predict(flags: Any) -> None:
                     zip(
                         ["prediction"]
                         if len(values) == 1
-                        else [f"prediction_{name}" for name in model.about.output_names],
+                        else [f"prediction_{name}" for name in model.description.output_names],
                         values,
                     )
                 )

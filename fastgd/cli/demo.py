@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..api.fit import fit
+from ..api.metrics import accuracy, round_to_labels
+from ..api.minimize import minimize
 from ..errors import import_extra
-from ..fitting import fit
-from ..functions import minimize
-from ..labels import accuracy, round_to_labels
-from ..storage import replacing
+from ..results.storage import replacing
 
 # Figures from Takahashi, The Manga Guide to Regression Analysis.
 BAKERY = {

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..errors import MOST_CLASSES, MOST_ROWS
 from ..kernels.losses import FAMILIES
-from ..kernels.vectors import Array
-from ..options import Options
+from ..kernels.simd import Array
+from ..model.options import Options
 from .matrices import DenseMatrix, Matrix, as_floats, frozen, is_sparse
 from .rows import NO_WEIGHTS, Description, Rows, missing_error
 from .schema import Schema, as_pandas, column_names, drop_unused_levels, infer_schema, is_pandas, plain_values
@@ -225,9 +225,9 @@ def prepare(
             drop_unused_levels(schema, columns, used_rows)
         matrix = schema.matrix(columns, is_part)
     Y = frozen(as_floats(y[None] if y.ndim == 1 else y.T))
-    about = Description(matrix.p, len(Y), y.ndim == 1, schema, names, classes, matrix.sparse)
+    description = Description(matrix.p, len(Y), y.ndim == 1, schema, names, classes, matrix.sparse)
     weights = frozen(weights) if len(weights) else NO_WEIGHTS
-    return Rows(matrix, Y, weights, about, options.n_jobs, n - matrix.n, index), kept
+    return Rows(matrix, Y, weights, description, options.n_jobs, n - matrix.n, index), kept
 
 
 def _encode_part(frame: Any, schema: Schema, is_reread: bool) -> list[Array]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.vectors import Array
+from ..kernels.simd import Array
 from .inputs import aligned
 from .schema import as_pandas, is_pandas
 

@@ -9,8 +9,8 @@ import numpy as np
 from ..kernels import passes
 from ..kernels.layouts import COLUMN_TYPES, ColumnMajor, Layout, RowMajor
 from ..kernels.long_rows import LongRows
-from ..kernels.vectors import Array, aligned_zeros, padded
-from ..threads import Spans, over_rows
+from ..kernels.simd import Array, aligned_zeros, padded
+from ..kernels.threads import Spans, over_rows
 
 SMALL = 1 << 15  # elements that are quicker to copy than to compile for
 _LONG_ROW = 64
@@ -63,15 +63,15 @@ class Matrix:
         rows = passes.block_rows(lines, order, type(self.layout) is ColumnMajor)
         return passes.scratch(lines, min(rows, -(-self.n // 32) * 32 or 32))
 
-    def for_pass(self, shift: Array, order: int = passes.GRADIENT, k: int = 1) -> "Matrix":
+    def for_pass(self, shift: Array, order: int = passes.GRADIENT, k: int = 1) -> Matrix:
         """The quickest form for a pass of this order with k scores."""
         return self.shifted(shift)
 
-    def take(self, rows: Any) -> "Matrix":
+    def take(self, rows: Any) -> Matrix:
         """The rows that a slice or an index array picks."""
         raise NotImplementedError
 
-    def select(self, columns: Any, n_jobs: int | None = 1) -> "Matrix":
+    def select(self, columns: Any, n_jobs: int | None = 1) -> Matrix:
         """The columns that a slice or an index array picks."""
         raise NotImplementedError
 
@@ -79,7 +79,7 @@ class Matrix:
         """As a 2-D array, which may be the user's own."""
         raise NotImplementedError
 
-    def by_rows(self, n_jobs: int | None) -> "Matrix":
+    def by_rows(self, n_jobs: int | None) -> Matrix:
         """In a layout with row operations."""
         if not isinstance(self.layout, ColumnMajor):
             return self
@@ -93,7 +93,7 @@ class Matrix:
         over_rows(task, self.n, 4 * self.seconds(), n_jobs)
         return DenseMatrix(out)
 
-    def shifted(self, shift: Array) -> "Matrix":
+    def shifted(self, shift: Array) -> Matrix:
         """The matrix to pass beside `shift`: dense kernels subtract it themselves."""
         return self
 

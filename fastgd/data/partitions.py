@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..options import Options
+from ..model.options import Options
 from .inputs import aligned, prepare
 from .rows import Description
 from .schema import is_pandas, level_name, refuse_text
@@ -74,13 +74,13 @@ class _Work:
     """A task with its arguments, sealed so that Dask does not take them for a part of its graph."""
 
     options: Options
-    about: Description
+    description: Description
     is_reread: bool
     task: Callable[..., Any]
     arguments: tuple[Any, ...]
 
     def __call__(self, chunk: Any, name: str) -> Any:
-        rows = prepare_part(chunk, self.options, self.about, name, self.is_reread)
+        rows = prepare_part(chunk, self.options, self.description, name, self.is_reread)
         with naming(name):
             return None if rows is None else self.task(rows, *self.arguments)
 
@@ -124,16 +124,17 @@ class Partitions:
         self._chunks = list(zip(*(_delayed_parts(part) for part in self._kept)))
         no_rows = [part._meta if _is_frame(part) else np.empty((0, *part.shape[1:])) for part in parts[:2]]
         no_rows[1] = no_rows[1].astype(float) if _is_frame(parts[1]) else no_rows[1]
-        about = prepare(no_rows[0], no_rows[1], None, replace(self._options, loss="squared_error"), is_part=True)[
+        description = prepare(no_rows[0], no_rows[1], None, replace(self._options, loss="squared_error"), is_part=True)[
             0
-        ].about
-        self.about = replace(about, flat_target=True) if options.loss == "log_loss" else about
+        ].description
+        self.description = replace(description, flat_target=True) if options.loss == "log_loss" else description
 
     def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
         import dask
 
         run = dask.delayed(
-            functools.partial(_run_part, _Work(self._options, self.about, self._is_reread, task, arguments)), pure=False
+            functools.partial(_run_part, _Work(self._options, self.description, self._is_reread, task, arguments)),
+            pure=False,
         )
         self._is_reread = True
         parts = [run(number, *chunk) for number, chunk in enumerate(self._chunks)]

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..kernels.losses import FAMILIES, Loss
-from ..kernels.vectors import Array
+from ..kernels.simd import Array
 from .matrices import DenseMatrix, Matrix, frozen
 from .schema import Schema
 
@@ -61,7 +61,7 @@ class Description:
 class Source(Protocol):
     """Rows in memory, in a stream or on a cluster."""
 
-    about: Description
+    description: Description
     repeatable: bool
 
     def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
@@ -73,7 +73,7 @@ class Rows:
     X: Matrix
     Y: Array  # (targets, n); class numbers under log loss
     weights: Array  # or NO_WEIGHTS
-    about: Description
+    description: Description
     n_jobs: int | None = None
     dropped: int = 0
     index: Any = None  # pandas labels, for messages
@@ -85,40 +85,42 @@ class Rows:
     def weights_or_ones(self) -> Array:
         return self.weights if len(self.weights) else np.ones(self.X.n)
 
-    def take(self, rows: Any) -> "Rows":
+    def take(self, rows: Any) -> Rows:
         weights = frozen(self.weights[rows]) if len(self.weights) else NO_WEIGHTS
         Y = frozen(np.ascontiguousarray(self.Y[:, rows] if isinstance(rows, slice) else self.Y.take(rows, axis=1)))
         return replace(self, X=self.X.take(rows), Y=Y, weights=weights, index=None)
 
-    def with_columns(self, X: Matrix) -> "Rows":
-        return replace(self, X=X, about=replace(self.about, p=X.p, schema=None, sparse=X.sparse))
+    def with_columns(self, X: Matrix) -> Rows:
+        return replace(self, X=X, description=replace(self.description, p=X.p, schema=None, sparse=X.sparse))
 
-    def select(self, columns: Array) -> "Rows":
+    def select(self, columns: Array) -> Rows:
         """The columns at these rising positions."""
         return self.with_columns(self.X if len(columns) == self.X.p else self.X.select(columns, self.n_jobs))
 
-    def slabs(self, least_rows: int = 1) -> Iterator["Rows"]:
+    def slabs(self, least_rows: int = 1) -> Iterator[Rows]:
         """A few rows at a time, made dense."""
         for part, slab in self.X.slabs(least_rows):
             Y, weights = frozen(np.ascontiguousarray(self.Y[:, part])), self.weights[part]
             yield replace(self, X=DenseMatrix(slab), Y=Y, weights=weights, index=None)
 
-    def with_classes(self, classes: Array) -> "Rows":
+    def with_classes(self, classes: Array) -> Rows:
         """Numbered by `classes`, which holds all of these rows' own."""
-        own = self.about.classes
+        own = self.description.classes
         if own is None or not len(own) or len(own) == len(classes):
             return self
         numbers = np.searchsorted(classes, own).astype(float)
-        return replace(self, Y=frozen(numbers[self.Y.astype(np.intp)]), about=replace(self.about, classes=classes))
+        return replace(
+            self, Y=frozen(numbers[self.Y.astype(np.intp)]), description=replace(self.description, classes=classes)
+        )
 
     def column_name(self, j: int) -> str:
         """Column j of [X, Y], for a message."""
-        about = self.about
-        if j < about.p:
-            return f"X, column {about.schema.features[j]!r}" if about.schema else f"X, column {j}"
-        if about.target_names:
-            return f"y ({about.target_names[j - about.p]!r})"
-        return "y" if about.flat_target else f"y, column {j - about.p}"
+        description = self.description
+        if j < description.p:
+            return f"X, column {description.schema.features[j]!r}" if description.schema else f"X, column {j}"
+        if description.target_names:
+            return f"y ({description.target_names[j - description.p]!r})"
+        return "y" if description.flat_target else f"y, column {j - description.p}"
 
     def refuse_missing(self) -> None:
         """Raise for the first NaN or infinity, if there is one."""

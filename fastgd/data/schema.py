@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.vectors import Array
+from ..kernels.simd import Array
 from .matrices import SMALL, DenseMatrix, Matrix, from_columns
 from .sparse import SparseMatrix
 
@@ -171,7 +171,7 @@ class Schema:
         }
         return {name: mask for name, mask in masks.items() if mask.any()}
 
-    def without_unused_levels(self, shares: Array) -> tuple["Schema", list[int]]:
+    def without_unused_levels(self, shares: Array) -> tuple[Schema, list[int]]:
         """Given each feature's mean: the schema of the levels that occur, and which features it keeps."""
         schema, start, first = Schema(self.names, {}, self.drops_first), 0, int(self.drops_first)
         kept: list[int] = []

@@ -8,8 +8,8 @@ import numpy as np
 from ..errors import MOST_COLUMNS
 from ..kernels import passes
 from ..kernels.layouts import CompressedRows
-from ..kernels.vectors import Array
-from ..threads import Spans, over_rows
+from ..kernels.simd import Array
+from ..kernels.threads import Spans, over_rows
 from .matrices import FLOAT64, DenseMatrix, Matrix, as_floats, frozen
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..options import Options
+from ..model.options import Options
 from .inputs import prepare
 from .rows import Description, Rows
 
@@ -16,7 +16,7 @@ def _is_empty(values: Any) -> bool:
 
 
 def prepare_part(
-    chunk: Any, options: Options, about: Description | None, name: str, is_reread: bool = False
+    chunk: Any, options: Options, description: Description | None, name: str, is_reread: bool = False
 ) -> Rows | None:
     """One chunk or partition, checked against the first and numbered by the classes of all; None if it is empty."""
     if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
@@ -25,16 +25,16 @@ def prepare_part(
     if all(_is_empty(part) for part in (X, y)):
         return None
     with naming(name):
-        rows = prepare(X, y, weights, options, about.schema if about else None, True, is_reread)[0]
-        if about is not None:
-            if (rows.X.p, len(rows.Y)) != (about.p, about.n_targets):
+        rows = prepare(X, y, weights, options, description.schema if description else None, True, is_reread)[0]
+        if description is not None:
+            if (rows.X.p, len(rows.Y)) != (description.p, description.n_targets):
                 raise ValueError(
-                    f"it has {rows.X.p} columns and {len(rows.Y)} targets, but the first has {about.p} and "
-                    f"{about.n_targets}"
+                    f"it has {rows.X.p} columns and {len(rows.Y)} targets, but the first has {description.p} and "
+                    f"{description.n_targets}"
                 )
-            if about.schema and about.schema.levels and rows.about.schema is None:
+            if description.schema and description.schema.levels and rows.description.schema is None:
                 raise ValueError("X must be a DataFrame, as in the first")
-            return rows if about.classes is None else rows.with_classes(about.classes)
+            return rows if description.classes is None else rows.with_classes(description.classes)
         return rows
 
 
@@ -67,7 +67,7 @@ class Stream:
         self._pending: Iterator[tuple[int, Any]] | None = enumerate(self._open())
         for number, chunk in self._pending:
             if (rows := prepare_part(chunk, options, None, f"chunk {number}")) is not None:
-                self.about = replace(rows.about, classes=None)
+                self.description = replace(rows.description, classes=None)
                 self._pending = itertools.chain(iter([(number, chunk)]), self._pending)
                 return
         raise ValueError("the stream has no rows")
@@ -79,7 +79,7 @@ class Stream:
         try:
             for number, chunk in chunks:
                 if (
-                    rows := prepare_part(chunk, self._options, self.about, f"chunk {number}", self._passes > 1)
+                    rows := prepare_part(chunk, self._options, self.description, f"chunk {number}", self._passes > 1)
                 ) is None:
                     continue
                 with naming(f"chunk {number}"):

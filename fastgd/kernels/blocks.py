@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..jit import helper, inlined, polymorphic
+from .jit import helper, inlined, polymorphic
+from .simd import LANES, Array, element, lane_sum, load, multiply_add, splat, square_root, store
 from .tiles import SIDE, STRIP, TALL, diagonal_tile, square_tile, strip_tile, tall_tile
-from .vectors import LANES, Array, element, lane_sum, load, multiply_add, splat, square_root, store
 
 ROW_MULTIPLE = 4 * LANES  # the rows that `combine_lines` takes at a time
 _PANEL = 120  # lines that stay in the L2 cache while the others pass by; a multiple of every tile's sides

@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from ..jit import inlined, kernel
+from .jit import inlined, kernel
 from .lasso import soft_threshold
 from .layouts import Layout, entry, span, zero_entry
 from .losses import Loss, curvature, differentiate, n_scores, steepness
 from .sgd import Draws, take_row
-from .vectors import Array, aligned_zeros, as_index, element, lane_sum, load_like, multiply_add, padded, store
+from .simd import Array, aligned_zeros, as_index, element, lane_sum, load_like, multiply_add, padded, store
 
 
 class Frame(NamedTuple):
@@ -52,25 +52,25 @@ def _measure(X: Layout, i: int, frame: Frame, here: Array, anchor: Array, a: int
 
 
 @kernel
-def row_stiffness(
+def row_lipschitz(
     draws: Draws, loss: Loss, frame: Frame, here: Array, first: int, last: int, work: Array, out: Array
 ) -> None:
     """out[first:last] = the curvature that each of those draws adds to the problem."""
     k = n_scores(loss)
     for position in range(first, last):
         i, weight = take_row(draws, position)
-        length = bend = 0.0
+        length = second = 0.0
         for a in range(k):
             work[a, 0], _, length = _measure(draws.X, i, frame, here, here, a)
         differentiate(loss, element(draws.y, i) - frame.y_shift, work, 0)
         for a in range(k):
-            bend += curvature(loss, work, 0, a, a, 0.0)
-        out[position] = weight * bend * length
+            second += curvature(loss, work, 0, a, a, 0.0)
+        out[position] = weight * second * length
 
 
 @kernel
 def damped_steps(
-    draws: Draws, loss: Loss, frame: Frame, here: Array, anchor: Array, drift: Array,
+    draws: Draws, loss: Loss, frame: Frame, here: Array, anchor: Array, full_gradient: Array,
     reduce_variance: bool, first: int, last: int, rate: float, fade: float, work: Array,
 ) -> float:  # fmt: skip
     """Step through order[first:last] at `rate` less `fade` for each row, and return the summed loss met.
@@ -84,7 +84,7 @@ def damped_steps(
         step = (rate - fade * (start - first)) / draws.batch
         for r in range(size):
             i, weight = take_row(draws, start + r)
-            length = bend = change = 0.0
+            length = second = change = 0.0
             for a in range(k):
                 work[a, r], work[a, spare], length = _measure(X, i, frame, here, anchor, a)
             y = element(draws.y, i) - frame.y_shift
@@ -93,27 +93,29 @@ def damped_steps(
                 differentiate(loss, y, work, spare)
             for a in range(k):
                 work[a, r] -= work[a, spare] if reduce_variance else 0.0
-                bend, change = bend + curvature(loss, work, r, a, a, 0.0), change + abs(work[a, r])
-            damping = weight / (1.0 + step * weight * length * (bend + steepness(loss) * change))
+                second, change = second + curvature(loss, work, r, a, a, 0.0), change + abs(work[a, r])
+            damping = weight / (1.0 + step * weight * length * (second + steepness(loss) * change))
             for a in range(k):
                 work[a, r] *= damping
         for r in range(size):
             for a in range(k):
-                _move(X, as_index(element(draws.order, start + r)), frame, here, drift, a, step, work[a, r])
+                _move(X, as_index(element(draws.order, start + r)), frame, here, full_gradient, a, step, work[a, r])
     return total
 
 
 @inlined
-def _move(X: Layout, i: int, frame: Frame, here: Array, drift: Array, a: int, step: float, slope: float) -> None:
+def _move(
+    X: Layout, i: int, frame: Frame, here: Array, full_gradient: Array, a: int, step: float, slope: float
+) -> None:
     line = a * here.shape[1]
     for position in span(X, i):
         j, x = entry(X, i, position)
         pace = step * load_like(frame.gain, j, x)
         shrink = 1.0 / multiply_add(pace, load_like(frame.l2, j, x), 1.0)
-        pull = multiply_add(slope, x - load_like(frame.shift, j, x), load_like(drift, line + j, x))
+        pull = multiply_add(slope, x - load_like(frame.shift, j, x), load_like(full_gradient, line + j, x))
         moved = multiply_add(-pace, pull, load_like(here, line + j, x))
         store(here, line + j, shrink * soft_threshold(moved, pace * load_like(frame.l1, j, x)))
-    here[a, X.p] -= step * frame.intercept_gain * (slope + drift[a, X.p])
+    here[a, X.p] -= step * frame.intercept_gain * (slope + full_gradient[a, X.p])
 
 
 @kernel

@@ -2,8 +2,8 @@
 
 import math
 
-from ..jit import inlined
-from .vectors import Lanes, clip, multiply_add, or_bits, shift_bits
+from .jit import inlined
+from .simd import Lanes, clip, multiply_add, or_bits, shift_bits
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first times an exponent is exact
 _UNIT = 2.0**52  # adding it leaves a small integer in the low bits

@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from ..jit import inlined, kernel, polymorphic
 from .elementary import exp, log
+from .jit import inlined, kernel, polymorphic
 from .lasso import soft_threshold
 from .layouts import Layout
 from .losses import Loss
 from .passes import GRADIENT, loss_sums
-from .vectors import LANES, Array, as_index, element, lane_sum, load, magnitude, multiply_add, splat, store
+from .simd import LANES, Array, as_index, element, lane_sum, load, magnitude, multiply_add, splat, store
 
 
 class Rule(NamedTuple):
@@ -98,8 +98,8 @@ class Moments(NamedTuple):
             length += slope * slope
             shrinkage += rule.l2 * state.penalised[0, j] * slope * slope
         level, fitted = _apply_moments(self, self.spare[:1], 0.0, self.spare[1:])
-        bend = level * level + fitted + shrinkage
-        return length / bend if bend > 0 else 0.0
+        curvature = level * level + fitted + shrinkage
+        return length / curvature if curvature > 0 else 0.0
 
 
 @inlined

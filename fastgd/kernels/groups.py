@@ -7,11 +7,11 @@ its rank, and a bound on its relative error, which is infinite until it is solve
 import math
 from typing import NamedTuple
 
-from ..jit import helper, kernel
 from . import normal_equations, pivoting
+from .jit import helper, kernel
 from .layouts import RowMajor, prefetch_row
 from .passes import leading_mean, product_sums
-from .vectors import Array, as_index, element, store
+from .simd import Array, as_index, element, store
 
 _AHEAD = 24  # rows
 

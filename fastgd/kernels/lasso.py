@@ -1,8 +1,8 @@
 """Coordinate descent on a quadratic with an L1 penalty."""
 
-from ..jit import inlined, kernel
+from .jit import inlined, kernel
 from .normal_equations import add_multiple
-from .vectors import Array, Lanes, clip
+from .simd import Array, Lanes, clip
 
 
 @inlined

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import inlined, polymorphic
 from .blocks import add_line_dots, add_line_products, add_line_squares, combine_lines, scale_lines
+from .jit import inlined, polymorphic
 from .prefetching import per_line, prefetch, prefetch_once, prefetch_run
-from .tiles import transpose_tile
-from .vectors import (
+from .simd import (
     LANES,
     Array,
     Lanes,
@@ -26,6 +25,7 @@ from .vectors import (
     splat,
     store,
 )
+from .tiles import transpose_tile
 
 Layout = Any
 _LONGEST_PREFETCH = 1024  # elements; past that the processor sees the pattern itself

@@ -5,11 +5,11 @@ This layout serves passes that take no outer products. Like a sparse one, it hol
 
 from typing import NamedTuple
 
-from ..jit import inlined
 from .blocks import add_line_squares
+from .jit import inlined
 from .layouts import whole_vectors
 from .prefetching import prefetch
-from .vectors import LANES, Array, Lanes, element, lane_sum, load, load_first, multiply_add, splat, store
+from .simd import LANES, Array, Lanes, element, lane_sum, load, load_first, multiply_add, splat, store
 
 
 class LongRows(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import polymorphic
 from .elementary import exp, log, log1p
-from .vectors import Array, Lanes, clip, if_less, load_like, magnitude, store
+from .jit import polymorphic
+from .simd import Array, Lanes, clip, if_less, load_like, magnitude, store
 
 Loss = Any
 Terms = tuple[Lanes, Lanes, Lanes]
@@ -34,9 +34,9 @@ def steepness(loss: Loss) -> float:
 @polymorphic
 def differentiate(loss: Loss, y: Lanes, work: Array, i: int) -> Lanes:
     """Return the loss at the scores work[:k, i], replace those by slopes, and ready work[k:2k, i] for `curvature`."""
-    value, slope, bend = terms(loss, y, load_like(work, i, y))
+    value, slope, second = terms(loss, y, load_like(work, i, y))
     store(work, i, slope)
-    store(work, work.shape[1] + i, bend)
+    store(work, work.shape[1] + i, second)
     return value
 
 
@@ -132,7 +132,7 @@ class Family:
     build: Callable[[float, int], Loss]  # from Huber's threshold and the number of classes
     link: Callable[[Any], Any] | None = None  # mean to score; None where the loss depends on y - z alone
     inverse_link: Callable[[Any], Any] | None = None
-    bend: Callable[[Array], Array] | None = None  # the (k, k) curvature at k scores, if y has no say in it
+    second: Callable[[Array], Array] | None = None  # the (k, k) curvature at k scores, if y has no say in it
     takes_labels: bool = False
     lowest_target: float = -np.inf
     unbounded: str = ""  # why the optimum can lie at infinity
@@ -155,14 +155,14 @@ FAMILIES = {
         lambda delta, k: Poisson(),
         np.log,
         lambda z: np.exp(np.minimum(z, 709.0)),
-        bend=lambda z: np.exp(z)[None],
+        second=lambda z: np.exp(z)[None],
         lowest_target=0.0,
         unbounded="some zero counts are perfectly separated from the rest (separation)",
     ),
     "log_loss": Family(
         lambda delta, k: Logistic() if k == 2 else Softmax(k),
         _log_odds,
-        bend=_class_curvature,
+        second=_class_curvature,
         takes_labels=True,
         unbounded="the classes are separable, wholly or in part (perfect separation)",
     ),

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from ..jit import helper, inlined, kernel
+from .jit import helper, inlined, kernel
+from .simd import LANES, Array, element, lane_sum, load_first, multiply_add, splat, store
 from .tiles import SIDE, square_tile
-from .vectors import LANES, Array, element, lane_sum, load_first, multiply_add, splat, store
 
 EPSILON = float(np.finfo(float).eps)
 SMALLEST_VARIANCE = 1e-280

@@ -5,13 +5,13 @@ Y is (targets, n); s holds the weights, or is empty. Scratch arrays come from `s
 
 import numpy as np
 
-from ..jit import inlined, kernel
 from .blocks import ROW_MULTIPLE, add_line_products
+from .jit import inlined, kernel
 from .layouts import Layout, add_gradient, add_products, add_squares, held, load_block, score_block
 from .losses import Loss, curvature, differentiate, n_scores
 from .prefetching import prefetch
+from .simd import LANES, Array, aligned_zeros, element, if_less, lane_sum, load, load_first, padded, splat, store
 from .tiles import SIDE, STRIP
-from .vectors import LANES, Array, aligned_zeros, element, if_less, lane_sum, load, load_first, padded, splat, store
 
 VALUE, GRADIENT, DIAGONAL, BLOCKS, HESSIAN = range(-1, 4)  # how much a pass takes
 NONE_AHEAD, HALF_AHEAD, ALL_AHEAD = np.arange(3)  # see `load_block`; as literals, each would compile anew

@@ -6,9 +6,9 @@ same products, divided by the root of the total weight.
 
 import math
 
-from ..jit import helper, kernel
+from .jit import helper, kernel
 from .normal_equations import EPSILON, add_multiple, amplification, cholesky, dot, substitute
-from .vectors import Array
+from .simd import Array
 
 RANK_TOLERANCE = 1e-13
 _PIVOT_SLACK = 1e-3  # on squared lengths

@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .vectors import I32, I64, LINE_BYTES, at_address
+from .simd import I32, I64, LINE_BYTES, at_address
 
 
 def emit_prefetch(builder: Any, address: Any, once: bool = False) -> None:

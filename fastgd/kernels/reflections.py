@@ -5,18 +5,18 @@ R is upper triangular and `root_width` square, `work` is (4, that width + 3), an
 
 import math
 
-from ..jit import inlined, kernel
+from .jit import inlined, kernel
 from .layouts import Layout, whole_vectors
 from .passes import ALL_AHEAD, block_length, load_with_targets
+from .simd import LANES, Array, element, load, multiply_add, padded, splat, square_root, store
 from .tiles import lane_sums
-from .vectors import LANES, Array, element, load, multiply_add, padded, splat, square_root, store
 
 _NEGLIGIBLE = 1e-306  # a sum of squares that underflow has robbed of its digits
 
 Four = tuple[float, float, float, float]
 
 
-def root_width(m: int) -> int:
+def r_factor_width(m: int) -> int:
     return padded(m, 4)
 
 

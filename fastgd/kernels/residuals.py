@@ -1,9 +1,9 @@
 """Least-squares residuals and gradients in double-double arithmetic, for iterative refinement."""
 
-from ..jit import inlined, kernel
+from .jit import inlined, kernel
 from .layouts import Layout
 from .passes import ALL_AHEAD, block_length, load_rows
-from .vectors import LANES, Array, Lanes, fused_multiply_add, load, load_first, multiply_add, splat, store
+from .simd import LANES, Array, Lanes, fused_multiply_add, load, load_first, multiply_add, splat, store
 
 
 def two_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..jit import inlined, kernel
-from .vectors import Array, as_index, element, store
+from .jit import inlined, kernel
+from .simd import Array, as_index, element, store
 
 SHUFFLE, REPLACEMENT, GIVEN = 0, 1, 2
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

@@ -5,15 +5,15 @@ One epoch loop drives three steppers, which give the same iterates at different 
 
 from typing import Any, NamedTuple
 
-from ..jit import inlined, kernel, polymorphic
 from .gd import Iterate, Rule, penalty, rate_at, update
+from .jit import inlined, kernel, polymorphic
 from .lasso import soft_threshold
 from .layouts import Layout, add_row, entry, prefetch_row, row_dot, span
 from .losses import Loss, differentiate, n_scores, terms
 from .prefetching import per_line, prefetch_once
 from .sampling import draw_order
+from .simd import LANES, Array, as_index, element, load, multiply_add, splat, store
 from .tiles import lane_sums
-from .vectors import LANES, Array, as_index, element, load, multiply_add, splat, store
 
 
 class Draws(NamedTuple):
@@ -255,7 +255,7 @@ def fold(stepper: Lazy, state: Iterate, factor: float) -> None:
 @kernel
 def run_epochs(
     stepper: Any, state: Iterate, draws: Draws, loss: Loss, rule: Rule, sampling: int, key: int, pool: Array,
-    place: Array, met: Array, steps: int, high: float, objectives: Array,
+    place: Array, running_loss: Array, steps: int, high: float, objectives: Array,
 ) -> int:  # fmt: skip
     """Take at most `steps` updates, and return how many epochs that finished, with their mean objectives.
 
@@ -267,13 +267,13 @@ def run_epochs(
         if first == 0:
             draw_order(sampling, key, place[0], pool, draws.order)
         last = first + steps * draws.batch if first + steps * draws.batch < n else n
-        met[0] += take_steps(stepper, state, draws, loss, rule, first, last, place[2])
+        running_loss[0] += take_steps(stepper, state, draws, loss, rule, first, last, place[2])
         taken = (last - first + draws.batch - 1) // draws.batch
         place[1], place[2], steps = last, place[2] + taken, steps - taken
         if last == n:
             settle(stepper, state)
-            objectives[finished] = met[0] / n + penalty(state, rule)
-            place[0], place[1], met[0], finished = place[0] + 1, 0, 0.0, finished + 1
+            objectives[finished] = running_loss[0] / n + penalty(state, rule)
+            place[0], place[1], running_loss[0], finished = place[0] + 1, 0, 0.0, finished + 1
             if not objectives[finished - 1] < high:
                 break
     return finished

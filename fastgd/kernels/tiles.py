@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .prefetching import emit_prefetch
-from .vectors import (
+from .simd import (
     I64,
     LANES,
     REGISTERS,

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.vectors import Array
-from ..objective import Point
-from ..preconditioners import Metric, inner
-from .stopping import Judge
+from ..kernels.simd import Array
+from ..linalg.preconditioners import Preconditioner, inner
+from ..objectives.base import Point
+from .convergence import ConvergenceTest
 
 Saved = dict[str, Any]  # numbers, text and arrays from which a solver goes on
 Objectives = Sequence[float] | Array
@@ -17,7 +17,7 @@ Objectives = Sequence[float] | Array
 
 class Solver:
     name: str
-    judge: Judge
+    convergence: ConvergenceTest
     budget = 10_000  # epochs, where the user sets no cap
     steps_per_epoch = 1
     epochs = 0
@@ -34,13 +34,13 @@ class Solver:
     def conclude(self) -> None:
         """The budget is spent: make any test that was put off."""
 
-    def judge_by_gradient(self, point: Point, metric: Metric, trusted: bool = False) -> None:
+    def test_by_gradient(self, point: Point, preconditioner: Preconditioner, trusted: bool = False) -> None:
         """Test a point of a solver that has no estimate of the gap of its own."""
-        objective = self.judge.objective
+        objective = self.convergence.objective
         gradient = objective.pseudo_gradient(point)
-        step = metric.solve(gradient, objective.movable(point, gradient))
-        self.finished = self.judge.accepts(point, inner(gradient, step) / 2, step, trusted)
-        self.converged = self.finished and not self.judge.separated
+        step = preconditioner.solve(gradient, objective.movable(point, gradient))
+        self.finished = self.convergence.accepts(point, inner(gradient, step) / 2, step, trusted)
+        self.converged = self.finished and not self.convergence.separated
 
     def parameters(self) -> Array:
         """(k, p + 1), in the user's units."""
@@ -50,7 +50,7 @@ class Solver:
         """Each target's objective at `parameters`."""
         raise NotImplementedError
 
-    def mean_met(self) -> float:
+    def running_objective(self) -> float:
         """The objective so far of an epoch that is under way."""
         return math.nan
 
@@ -63,7 +63,7 @@ class Solver:
         return saved if saved.get("kind") == type(self).__name__ else {}
 
     @property
-    def members(self) -> list["Solver"]:
+    def members(self) -> list[Solver]:
         return [self]
 
 
@@ -111,8 +111,10 @@ class SideBySide(Solver):
     def values(self) -> list[float]:
         return [solver.values()[0] for solver in self._solvers]
 
-    def mean_met(self) -> float:
-        return sum(solver.mean_met() if solver.steps_into_epoch else solver.values()[0] for solver in self._solvers)
+    def running_objective(self) -> float:
+        return sum(
+            solver.running_objective() if solver.steps_into_epoch else solver.values()[0] for solver in self._solvers
+        )
 
     @property
     def members(self) -> list[Solver]:

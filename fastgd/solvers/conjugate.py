@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..kernels.vectors import Array
-from ..objective import Point
-from ..preconditioners import inner
+from ..kernels.simd import Array
+from ..linalg.preconditioners import inner
+from ..objectives.base import Point
 from .base import Saved
 from .descent import Descent
 from .line_search import EXACT
@@ -26,9 +26,9 @@ class Steepest(Descent):
 
     def point_to_judge(self) -> Point:
         """These steps are in the user's parameters, and the test is in centred ones."""
-        if self.judge.objective is self.objective:
+        if self.convergence.objective is self.objective:
             return self.point
-        return self.point._replace(theta=self.judge.objective.from_user(self.parameters()))
+        return self.point._replace(theta=self.convergence.objective.from_user(self.parameters()))
 
 
 class Conjugate(Descent):
@@ -50,15 +50,15 @@ class Conjugate(Descent):
         return dict(zip(("last_direction", "last_gradient", "last_energy"), self._last or ()))
 
     def order_due(self, epoch: int) -> int:
-        return self.rented_order(epoch, (epoch - 20) / 2)
+        return self.affordable_order(epoch, (epoch - 20) / 2)
 
     def first_step(self) -> float:
         return self.step_length if self._last else 1.0
 
     def find_direction(self, gradient: Array, mask: Array | None) -> tuple[Array, float]:
-        downhill = -self.metric.solve(gradient, mask)
+        downhill = -self.preconditioner.solve(gradient, mask)
         self._gradient, self._energy = gradient, -inner(gradient, downhill)
-        if self._last and self.metric_epoch != self.epochs:
+        if self._last and self.curvature_epoch != self.epochs:
             direction, last_gradient, last_energy = self._last
             momentum = (self._energy + inner(last_gradient, downhill)) / last_energy  # Polak-Ribière
             downhill += max(momentum, 0.0) * (direction if mask is None else direction * mask)

@@ -7,9 +7,9 @@ import numpy as np
 from ..data.matrices import DenseMatrix, Matrix
 from ..kernels.conditioned import Frame, make_frame, pad
 from ..kernels.passes import BLOCKS
-from ..kernels.vectors import Array
-from ..linear import LinearObjective
-from ..objective import Point
+from ..kernels.simd import Array
+from ..objectives.base import Point
+from ..objectives.glm import LinearObjective
 
 FOLDS = 12.0  # rate × steps × least curvature that an epoch aims for; any more only adds noise
 
@@ -33,19 +33,19 @@ class Coordinates:
         sums, squares = objective.diagonal_sums(point)
         if objective.k > 1:
             sums, squares = share * sums.sum(axis=0, keepdims=True), share * squares.sum(axis=0, keepdims=True)
-        metric = objective.centred_diagonal(sums, squares)
-        self.centre, gain = metric.centre[0], metric.gain[0]
+        preconditioner = objective.centred_diagonal(sums, squares)
+        self.centre, gain = preconditioner.centre[0], preconditioner.gain[0]
         l2: Array | float = objective.l2
         if point.order == BLOCKS and (free := gain[:p].nonzero()[0]).size:
             matrix = share * objective.curvature_blocks(point).sum(axis=0) - self.centre[:, None] * sums
             matrix.ravel()[:: p + 2] += l2
             scale = np.sqrt(gain[free])
-            bends, axes = np.linalg.eigh(matrix[free[:, None], free] * scale * scale[:, None])
-            self.weakest, self.strongest = max(min(float(bends[0]), 1.0), 0.0), max(float(bends[-1]), 1.0)
+            curvatures, axes = np.linalg.eigh(matrix[free[:, None], free] * scale * scale[:, None])
+            self.weakest, self.strongest = max(min(float(curvatures[0]), 1.0), 0.0), max(float(curvatures[-1]), 1.0)
             if epoch_steps * self.weakest < FOLDS * ((p + 1) / batch + self.strongest) and not objective.l1:
-                l2 = self._whiten(free, scale, np.sqrt(np.maximum(bends, 0.0) + 1e-12), axes, objective.l2)
+                l2 = self._whiten(free, scale, np.sqrt(np.maximum(curvatures, 0.0) + 1e-12), axes, objective.l2)
                 gain, self.weakest, self.strongest = np.array([1.0] * len(free) + [gain[p]]), 1.0, 1.0
-        is_uncentred = objective.source.about.sparse and self.T is None  # centring would fill the rows
+        is_uncentred = objective.source.description.sparse and self.T is None  # centring would fill the rows
         if is_uncentred:
             self.centre, self.weakest, self.strongest = np.zeros(p + 1), 0.0, math.nan
             gain = objective.centred_diagonal(0 * sums, squares).gain[0]
@@ -58,8 +58,8 @@ class Coordinates:
         """Set T and the maps of whole points, which centre as well. Returns the L2 penalty on u, which is diagonal."""
         T, inverse, lengths = scale[:, None] * axes / roots, axes * roots / scale[:, None], np.zeros(len(free))
         if l2:
-            lengths, turn = np.linalg.eigh(T.T @ T)
-            T, inverse = T @ turn, inverse @ turn
+            lengths, eigenvectors = np.linalg.eigh(T.T @ T)
+            T, inverse = T @ eigenvectors, inverse @ eigenvectors
         self._out_of, self._into = np.zeros((2, len(self.centre), len(free) + 1))
         self._out_of[free, :-1], self._out_of[-1, :-1] = T, -self.centre[free] @ T
         self._into[free, :-1], self._into[:, -1] = inverse, self.centre
@@ -77,7 +77,7 @@ class Coordinates:
         lines[:, self.size] += np.einsum("ij,j->i", theta.reshape(self.shape), self.centre)
         return lines
 
-    def drift(self, gradient: Array, at: Array) -> Array:
+    def full_gradient(self, gradient: Array, at: Array) -> Array:
         """Of the loss alone, from the objective's gradient at that point of the frame."""
         slopes = gradient.reshape(self.shape)
         slopes = slopes - slopes[:, -1:] * self.centre if self.T is None else slopes @ self._out_of

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from ..kernels.passes import BLOCKS, DIAGONAL, GRADIENT, HESSIAN
-from ..kernels.vectors import Array
-from ..objective import Objective, Point
-from ..preconditioners import Metric, inner
+from ..kernels.simd import Array
+from ..linalg.preconditioners import Preconditioner, inner
+from ..objectives.base import Objective, Point
 from .base import Objectives, Saved, Solver
+from .convergence import PERFECT, ConvergenceTest
 from .line_search import search
 from .proximal import lasso_step
-from .stopping import PERFECT, Judge
 
 _PATIENCE = 10  # steps without a visible gain, and more in a slow run, after which rounding has had the last word
 
@@ -21,17 +21,17 @@ class Descent(Solver):
     damping = 0.0
     is_singular = False
 
-    def __init__(self, objective: Objective, judge: Judge, start: Array, saved: Saved) -> None:
-        self.objective, self.judge = objective, judge
+    def __init__(self, objective: Objective, convergence: ConvergenceTest, start: Array, saved: Saved) -> None:
+        self.objective, self.convergence = objective, convergence
         saved = self.restore_counts(saved)
         self.step_length, self._least_gap, self._idle = saved.get("step_length", 1.0), math.inf, 0
-        self.metric_order, self.metric_epoch = saved.get("metric_order", -1), saved.get("metric_epoch", 0)
+        self.curvature_order, self.curvature_epoch = saved.get("metric_order", -1), saved.get("metric_epoch", 0)
         self.stalled = False
         self.restore(saved)
         if "theta" in saved:
-            self._take_metric(objective.evaluate(saved["metric_theta"], self.metric_order))
+            self._take_curvature(objective.evaluate(saved["metric_theta"], self.curvature_order))
             self.point = objective.evaluate(
-                saved["theta"], self.metric_order if self.metric_epoch == self.epochs else GRADIENT
+                saved["theta"], self.curvature_order if self.curvature_epoch == self.epochs else GRADIENT
             )
         else:
             self._arrive(objective.evaluate(start, self.order_due(self.epochs)))
@@ -45,7 +45,7 @@ class Descent(Solver):
         """The second derivatives to take at this epoch's point."""
         return GRADIENT
 
-    def rented_order(self, epoch: int, allowance: float) -> int:
+    def affordable_order(self, epoch: int, allowance: float) -> int:
         """Take a better or a fresher metric once the epochs so far have cost as much as it will.
 
         One lasts longer while the objective has hardly moved.
@@ -55,21 +55,21 @@ class Descent(Solver):
         order = next(
             (order for order in orders if cost(order) <= allowance or order == DIAGONAL and cost(order) < 1), GRADIENT
         )
-        age, lifetime = epoch - self.metric_epoch, max(cost(order) + 1, min(epoch / 3, 20), 2)
-        has_moved = self.metric_order < 0 or self.point.value < 0.99 * self._metric_value
+        age, lifetime = epoch - self.curvature_epoch, max(cost(order) + 1, min(epoch / 3, 20), 2)
+        has_moved = self.curvature_order < 0 or self.point.value < 0.99 * self._curvature_value
         is_stale = not self.objective.is_quadratic and age >= lifetime * (1 if has_moved else 2.5)
-        return order if order > self.metric_order or is_stale else GRADIENT
+        return order if order > self.curvature_order or is_stale else GRADIENT
 
-    def _take_metric(self, point: Point) -> None:
+    def _take_curvature(self, point: Point) -> None:
         """Under L1 a whole Hessian gives proximal steps, which may cross zero; others keep to an orthant."""
-        self.crosses_zero, self._metric_theta = bool(self.objective.l1) and point.order == HESSIAN, point.theta
-        self._metric_value = point.value
+        self.crosses_zero, self._curvature_theta = bool(self.objective.l1) and point.order == HESSIAN, point.theta
+        self._curvature_value = point.value
         if self.crosses_zero:
             self._hessian = self.objective.hessian(point)
             np.einsum("ii->i", self._hessian)[:] *= 1 + self.damping
         else:
-            self.metric: Metric = self.objective.metric(point, self.damping)
-            self.is_singular = self.metric.damping > self.damping
+            self.preconditioner: Preconditioner = self.objective.preconditioner(point, self.damping)
+            self.is_singular = self.preconditioner.damping > self.damping
 
     def find_direction(self, gradient: Array, mask: Array | None) -> tuple[Array, float]:
         """A downhill direction among the parameters in `mask`, and an estimate of the gap."""
@@ -90,11 +90,11 @@ class Descent(Solver):
 
     def _arrive(self, point: Point) -> None:
         self.point = point
-        if point.order or self.metric_order < 0:
+        if point.order or self.curvature_order < 0:
             if point.order >= BLOCKS:
                 self.forget()
-            self._take_metric(point)
-            self.metric_order, self.metric_epoch = point.order, self.epochs
+            self._take_curvature(point)
+            self.curvature_order, self.curvature_epoch = point.order, self.epochs
 
     @np.errstate(all="ignore")
     def _aim(self) -> None:
@@ -113,8 +113,8 @@ class Descent(Solver):
             return self._aim()
         self.stalled = self.stalled or not self.slope < 0 or self._idle > _PATIENCE + self.epochs // 8
         self.test()
-        can_do_better = GRADIENT < self.metric_order < HESSIAN and objective.cost(HESSIAN) < math.inf
-        if self.stalled and can_do_better and self.finished and not (self.converged or self.judge.separated):
+        can_do_better = GRADIENT < self.curvature_order < HESSIAN and objective.cost(HESSIAN) < math.inf
+        if self.stalled and can_do_better and self.finished and not (self.converged or self.convergence.separated):
             self.stalled, self._idle, self._least_gap = False, 0, math.inf
             self._arrive(objective.evaluate(point.theta, HESSIAN))
             self._aim()
@@ -123,9 +123,11 @@ class Descent(Solver):
         return self.point
 
     def test(self) -> None:
-        accepted = self.judge.accepts(self.point_to_judge(), self.gap, self.direction, self.trusts_gap(), self.stalled)
-        self.converged = accepted and not self.judge.separated
-        self.finished = accepted or (self.stalled and self.judge.tol is not None)
+        accepted = self.convergence.accepts(
+            self.point_to_judge(), self.gap, self.direction, self.trusts_gap(), self.stalled
+        )
+        self.converged = accepted and not self.convergence.separated
+        self.finished = accepted or (self.stalled and self.convergence.tol is not None)
 
     def advance(self, epochs: int, steps: int) -> Objectives:
         before, found = self.point, None
@@ -167,8 +169,8 @@ class Descent(Solver):
     def save(self) -> Saved:
         saved = super().save()
         if not self.finished:
-            saved |= {"theta": self.point.theta, "metric_theta": self._metric_theta, "step_length": self.step_length}
-            saved |= {"metric_order": self.metric_order, "metric_epoch": self.metric_epoch} | self.memory()
+            saved |= {"theta": self.point.theta, "metric_theta": self._curvature_theta, "step_length": self.step_length}
+            saved |= {"metric_order": self.curvature_order, "metric_epoch": self.curvature_epoch} | self.memory()
         return saved
 
     def memory(self) -> Saved:

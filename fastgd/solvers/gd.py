@@ -6,13 +6,13 @@ import numpy as np
 
 from ..data.rows import Rows
 from ..kernels import gd, passes
-from ..kernels.vectors import LANES, Array
-from ..linear import LinearObjective, QuadraticObjective
-from ..objective import Objective
-from ..options import Options
-from ..threads import BURST_SECONDS, is_small
+from ..kernels.simd import LANES, Array
+from ..kernels.threads import BURST_SECONDS, is_small
+from ..model.options import Options
+from ..objectives.base import Objective
+from ..objectives.glm import LinearObjective, QuadraticObjective
 from .base import Objectives, Saved
-from .stopping import Judge
+from .convergence import ConvergenceTest
 from .textbook import Textbook
 
 
@@ -21,7 +21,9 @@ class GradientDescent(Textbook):
 
     name = "gd"
 
-    def __init__(self, objective: Objective, judge: Judge, options: Options, start: Array, saved: Saved) -> None:
+    def __init__(
+        self, objective: Objective, convergence: ConvergenceTest, options: Options, start: Array, saved: Saved
+    ) -> None:
         self.plain = plain = objective.as_given() if isinstance(objective, LinearObjective) else objective
         self.model: Any = None
         if isinstance(plain, QuadraticObjective):
@@ -33,7 +35,7 @@ class GradientDescent(Textbook):
             work = passes.scratch(2 * plain.k + 2, block.shape[1] - LANES)
             data = rows.X.layout, rows.Y[plain.target], rows.weights, plain.loss
             self.model = gd.Batch(*data, plain.shift, plain.moments.total, block, work, np.empty((0, 0, 0)))
-        super().__init__(objective, judge, options, start, saved)
+        super().__init__(objective, convergence, options, start, saved)
         self._is_still = False
 
     def start_value(self, start: Array) -> float:
@@ -60,7 +62,7 @@ class GradientDescent(Textbook):
 
     def _many_epochs(self, count: int) -> Array:
         """No epoch gains more than the gap, so there is no point in a test until the objective is all but still."""
-        tol, is_watching = self.judge.tol, self.judge.tol is not None and self.epochs >= self.next_test
+        tol, is_watching = self.convergence.tol, self.convergence.tol is not None and self.epochs >= self.next_test
         relative, absolute = ((tol or 0.0) ** 2, self.plain.noise(0.0) + 1e-30) if is_watching else (0.0, -1.0)
         objectives = np.empty(count if is_watching or tol is None else min(count, self.next_test - self.epochs))
         done, self._is_still = gd.descend(
@@ -81,7 +83,7 @@ class GradientDescent(Textbook):
         rate = self.rule.rate / (self.steps + 1) ** self.rule.decay
         gd.update_once(self.state, self.rule._replace(l2=0.0), rate)  # that gradient includes the L2 part
         before, self._point = self._point.value, self.plain.evaluate(self.state.theta[:, : self.m].flatten())
-        self._is_still = self.judge.is_worth_a_test(before, self._point.value)
+        self._is_still = self.convergence.is_worth_a_test(before, self._point.value)
         return [self._point.value]
 
     def growth_allowed(self) -> float:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..kernels import quasi_newton
 from ..kernels.passes import GRADIENT, HESSIAN
-from ..kernels.vectors import Array
-from ..objective import Point
-from ..preconditioners import inner
+from ..kernels.simd import Array
+from ..linalg.preconditioners import inner
+from ..objectives.base import Point
 from .base import Saved
 from .descent import Descent
 
@@ -22,7 +22,7 @@ class LBFGS(Descent):
     def restore(self, saved: Saved) -> None:
         size = len(self.objective.free)
         depth = 20 if size < 20_000 else 3 if self.objective.is_quadratic and not self.objective.l1 else 8
-        self._steps, self._changes, self._bends = (
+        self._steps, self._changes, self._curvatures = (
             saved[name].astype(float).reshape(shape) if name in saved else np.empty(shape)
             for name, shape in (("moves", (depth, size)), ("changes", (depth, size)), ("bends", depth))
         )
@@ -30,28 +30,28 @@ class LBFGS(Descent):
 
     def memory(self) -> Saved:
         unused = slice(self._count, None)
-        self._steps[unused] = self._changes[unused] = self._bends[unused] = 0.0
-        arrays = {"moves": self._steps.copy(), "changes": self._changes.copy(), "bends": self._bends.copy()}
+        self._steps[unused] = self._changes[unused] = self._curvatures[unused] = 0.0
+        arrays = {"moves": self._steps.copy(), "changes": self._changes.copy(), "bends": self._curvatures.copy()}
         return arrays | {"count": self._count, "softest": self._softest}
 
     def order_due(self, epoch: int) -> int:
-        return self.rented_order(epoch, max(epoch, 3))
+        return self.affordable_order(epoch, max(epoch, 3))
 
     def first_step(self) -> float:
-        if self._count or self.metric_order != GRADIENT:
+        if self._count or self.curvature_order != GRADIENT:
             return 1.0
         return min(1.0, 1 / math.sqrt(inner(self.direction, self.direction)))
 
     def find_direction(self, gradient: Array, mask: Array | None) -> tuple[Array, float]:
-        depth, direction, stretch = len(self._bends), -gradient, 1.0
+        depth, direction, stretch = len(self._curvatures), -gradient, 1.0
         slots = (self._count - 1 - np.arange(min(self._count, depth))) % depth
-        memory = self._steps, self._changes, self._bends, slots
+        memory = self._steps, self._changes, self._curvatures, slots
         shares = np.empty(depth)
         if self._count:
             quasi_newton.peel(*memory, direction, shares)
             change = self._changes[slots[0]]
-            stretch = self._bends[slots[0]] / inner(change, self.metric.solve(change, mask))
-        direction = self.metric.solve(direction, mask) * (stretch := stretch if 0 < stretch < math.inf else 1.0)
+            stretch = self._curvatures[slots[0]] / inner(change, self.preconditioner.solve(change, mask))
+        direction = self.preconditioner.solve(direction, mask) * (stretch := stretch if 0 < stretch < math.inf else 1.0)
         if self._count:
             quasi_newton.restore(*memory, direction, shares)
         # What is left of the gradient may lie along the softest direction met so far.
@@ -62,9 +62,9 @@ class LBFGS(Descent):
         step, change = after.theta - before.theta, after.gradient - before.gradient
         if self.objective.l1:
             change *= step != 0
-        if (bend := inner(step, change)) > 0:
-            slot = self._count % len(self._bends)
-            self._steps[slot], self._changes[slot], self._bends[slot] = step, change, bend
+        if (curvature := inner(step, change)) > 0:
+            slot = self._count % len(self._curvatures)
+            self._steps[slot], self._changes[slot], self._curvatures[slot] = step, change, curvature
             self._count += 1
 
     def forget(self) -> bool:
@@ -73,7 +73,9 @@ class LBFGS(Descent):
 
     def trusts_gap(self) -> bool:
         gradient, l2 = self.objective.pseudo_gradient(self.point), self.objective.l2
-        is_bounded = inner(gradient, gradient) <= 2e-9 * l2 * self.objective.yardstick(
+        is_bounded = inner(gradient, gradient) <= 2e-9 * l2 * self.objective.gap_scale(
             self.point.value
         )  # strong convexity
-        return is_bounded or (self.metric_order == HESSIAN and not self.is_singular and not self.objective.is_quadratic)
+        return is_bounded or (
+            self.curvature_order == HESSIAN and not self.is_singular and not self.objective.is_quadratic
+        )

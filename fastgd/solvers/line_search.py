@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from ..kernels.passes import GRADIENT
-from ..kernels.vectors import Array
-from ..objective import Objective, Point
-from ..preconditioners import inner
+from ..kernels.simd import Array
+from ..linalg.preconditioners import inner
+from ..objectives.base import Objective, Point
 
 EXACT = 1e-10
 _SUFFICIENT = 1e-4

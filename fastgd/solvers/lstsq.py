@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from .. import least_squares
 from ..data.rows import Rows, Source
-from ..kernels.vectors import Array
-from ..moments import Moments
-from ..options import Options
-from ..wide import solve_wide
+from ..kernels.simd import Array
+from ..linalg import least_squares
+from ..linalg.moments import Moments
+from ..linalg.wide import solve_wide
+from ..model.options import Options
 from .base import Objectives, Saved, Solver
-from .stopping import Judge
+from .convergence import ConvergenceTest
 
 _TRUSTED_ERROR = 1e-7
 
 
-class _NoTest(Judge):
+class _NoTest(ConvergenceTest):
     def __init__(self) -> None:
         self.tol = 0.0
 
 
 class Direct(Solver):
-    judge = _NoTest()
+    convergence = _NoTest()
     budget = 1
 
     def __init__(
@@ -45,9 +45,9 @@ class Direct(Solver):
         return [sum(self.values())]
 
     def parameters(self) -> Array:
-        about = self._problem[0].about
+        description = self._problem[0].description
         if self.solution is None:
-            return np.zeros((about.n_targets, about.p + 1)) if self._start is None else self._start
+            return np.zeros((description.n_targets, description.p + 1)) if self._start is None else self._start
         return self.solution.theta
 
     def values(self) -> list[float]:

@@ -1,10 +1,10 @@
 """Newton's method, damped by a line search. Under L1 each step solves the penalised quadratic model exactly."""
 
 from ..kernels.passes import HESSIAN
-from ..kernels.vectors import Array
-from ..preconditioners import inner
+from ..kernels.simd import Array
+from ..linalg.preconditioners import inner
+from .convergence import NEARLY
 from .descent import Descent
-from .stopping import NEARLY
 
 _LEAP = 50.0  # steps: enough to saturate any row that the model is crawling after
 
@@ -20,7 +20,7 @@ class Newton(Descent):
         return True
 
     def find_direction(self, gradient: Array, mask: Array | None) -> tuple[Array, float]:
-        direction = -self.metric.solve(gradient)
+        direction = -self.preconditioner.solve(gradient)
         return direction, -inner(gradient, direction) / 2
 
     def test(self) -> None:
@@ -29,18 +29,18 @@ class Newton(Descent):
         If it is still downhill there and nothing else is left to gain, the optimum lies at infinity. If much is
         left, the rows were outliers whose curvature hid it.
         """
-        objective, point, judge = self.objective, self.point, self.judge
-        if judge.tol is not None and judge.is_runaway(point, self.gap, self.direction):
+        objective, point, convergence = self.objective, self.point, self.convergence
+        if convergence.tol is not None and convergence.is_runaway(point, self.gap, self.direction):
             far = objective.evaluate(point.theta + _LEAP * self.direction, HESSIAN)
             gradient = objective.pseudo_gradient(far)
             if (
                 far.value <= point.value + objective.noise(point.value)
                 and inner(gradient, self.direction) < -self.slope
             ):
-                if inner(gradient, objective.metric(far).solve(gradient)) > 100 * NEARLY * far.value:
+                if inner(gradient, objective.preconditioner(far).solve(gradient)) > 100 * NEARLY * far.value:
                     self.direction, self.slope = _LEAP * self.direction, _LEAP * self.slope
                     return
                 if not (objective.l1 or objective.l2):
-                    judge.separated = self.finished = True
+                    convergence.separated = self.finished = True
                     return
         super().test()

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..kernels.lasso import sweep_coordinates
-from ..kernels.vectors import Array
-from ..preconditioners import Cholesky, inner
+from ..kernels.simd import Array
+from ..linalg.preconditioners import Cholesky, inner
 
 
 def lasso_step(H: Array, gradient: Array, theta: Array, l1: Array, enough: float) -> tuple[Array, float]:

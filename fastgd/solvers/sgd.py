@@ -10,12 +10,12 @@ from ..data.rows import Rows
 from ..kernels import sgd
 from ..kernels.gd import Iterate, Rule
 from ..kernels.sampling import GIVEN, REPLACEMENT, SHUFFLE, draw_order
-from ..kernels.vectors import Array
-from ..linear import LinearObjective
-from ..options import Options
-from ..threads import BURST_SECONDS
+from ..kernels.simd import Array
+from ..kernels.threads import BURST_SECONDS
+from ..model.options import Options
+from ..objectives.glm import LinearObjective
 from .base import Objectives, Saved
-from .stopping import Judge
+from .convergence import ConvergenceTest
 from .textbook import Textbook
 
 EVERY_ROW = np.empty(0, np.uint32)
@@ -59,10 +59,12 @@ def check_replay(sampling: Any, n: int) -> Array:
 class StochasticDescent(Textbook):
     name = "sgd"
 
-    def __init__(self, objective: LinearObjective, judge: Judge, options: Options, start: Array, saved: Saved) -> None:
+    def __init__(
+        self, objective: LinearObjective, convergence: ConvergenceTest, options: Options, start: Array, saved: Saved
+    ) -> None:
         rows, moments = objective.source, objective.moments
         assert isinstance(rows, Rows)
-        super().__init__(objective, judge, options, start, saved)
+        super().__init__(objective, convergence, options, start, saved)
         self.loss, self.key = objective.loss, saved["key"] if "key" in saved else random_key(options.random_state)
         self.pool = np.flatnonzero(rows.weights).astype(np.uint32) if moments.count < rows.X.n else EVERY_ROW
         if options.replays:
@@ -94,13 +96,13 @@ class StochasticDescent(Textbook):
         )
         sweep = self.state.theta.size * 3e-10 * isinstance(self.stepper, sgd.Swept)
         self._burst = 1 + int(BURST_SECONDS / (batch * seconds_per_row(rows.X, objective.k) + sweep))
-        self.place, self.met = np.array([self.epochs, 0, self.steps]), np.zeros(1)
+        self.place, self.running_loss = np.array([self.epochs, 0, self.steps]), np.zeros(1)
         if (
             0 < saved.get("position", 0) < len(order)
             and saved["epoch_shape"] == [len(order), batch]
             and not options.replays
         ):
-            self.place[1], self.met[0], self.steps_into_epoch = (
+            self.place[1], self.running_loss[0], self.steps_into_epoch = (
                 saved["position"],
                 saved["met"],
                 saved["position"] // batch,
@@ -130,29 +132,31 @@ class StochasticDescent(Textbook):
         epochs = min(
             epochs,
             1 + steps // self.steps_per_epoch,
-            epochs if self.judge.tol is None else self.next_test - self.epochs,
+            epochs if self.convergence.tol is None else self.next_test - self.epochs,
         )
         whole = (self.steps_into_epoch + steps) // self.steps_per_epoch
         objectives = np.empty(max(1, min(epochs, whole)))
         done = sgd.run_epochs(
             self.stepper, self.state, self.draws, self.loss, self.rule, self.sampling, self.key, self.pool,
-            self.place, self.met, steps, self.ceiling, objectives,
+            self.place, self.running_loss, steps, self.ceiling, objectives,
         )  # fmt: skip
         self.epochs, position, self.steps = self.place.tolist()
         self.steps_into_epoch = position // self.draws.batch
-        self.diverged = not (objectives[done - 1] if done else self.met[0] / position) < self.ceiling
+        self.diverged = not (objectives[done - 1] if done else self.running_loss[0] / position) < self.ceiling
         if done and self.epochs >= self.next_test:
             self.test()
         return objectives[:done]
 
-    def mean_met(self) -> float:
+    def running_objective(self) -> float:
         objective: Any = self.objective
-        return float(self.met[0] / self.place[1]) + objective.penalty(self.settled().theta[:, : self.m].ravel())
+        return float(self.running_loss[0] / self.place[1]) + objective.penalty(
+            self.settled().theta[:, : self.m].ravel()
+        )
 
     def save(self) -> Saved:
         place = {
             "position": int(self.place[1]),
-            "met": float(self.met[0]),
+            "met": float(self.running_loss[0]),
             "epoch_shape": [len(self.draws.order), self.draws.batch],
         }
         return super().save() | {"key": self.key} | ({} if self.diverged else place)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..kernels.passes import HESSIAN
-from ..linear import LinearObjective, QuadraticObjective, typical_bend
-from ..options import Options
+from ..model.options import Options
+from ..objectives.glm import LinearObjective, QuadraticObjective, typical_curvature
 
 
 def stable_rate(objective: LinearObjective, options: Options) -> tuple[float, bool]:
@@ -14,7 +14,7 @@ def stable_rate(objective: LinearObjective, options: Options) -> tuple[float, bo
         return 2 * (1 + options.momentum) / _largest_curvature(plain), True
     moments, p = plain.moments, plain.p
     trace = float((moments.variance[:p] + moments.mean[:p] ** 2).sum()) + 1 + plain.l2
-    trace *= typical_bend(options.loss, moments.mean[p + plain.target :][:1])
+    trace *= typical_curvature(options.loss, moments.mean[p + plain.target :][:1])
     rate = (0.5 if options.solver == "gd" else 0.1) * (1 - options.momentum) / trace
     return min(rate, options.learning_rate / 10), False
 

@@ -18,17 +18,17 @@ from ..kernels.conditioned import pad
 from ..kernels.passes import BLOCKS, DIAGONAL, GRADIENT
 from ..kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
 from ..kernels.sgd import Draws
-from ..kernels.vectors import Array
-from ..linear import LinearObjective, QuadraticObjective
-from ..loss_sums import STEP_SECONDS
-from ..objective import Point
-from ..options import Options
-from ..preconditioners import Metric, inner
-from ..threads import BURST_SECONDS, Spans, over_rows
+from ..kernels.simd import Array
+from ..kernels.threads import BURST_SECONDS, Spans, over_rows
+from ..linalg.loss_sums import STEP_SECONDS
+from ..linalg.preconditioners import Preconditioner, inner
+from ..model.options import Options
+from ..objectives.base import Point
+from ..objectives.glm import LinearObjective, QuadraticObjective
 from .base import Objectives, Saved, Solver
+from .convergence import ConvergenceTest
 from .coordinates import FOLDS, Coordinates, whitening_seconds
 from .sgd import random_key, rows_ahead, seconds_per_row
-from .stopping import Judge
 
 _FIRST_RATE = 0.75  # over the curvature that a step meets
 _WHITENED = 1 << 18  # elements at a time
@@ -37,9 +37,16 @@ _WHITENED = 1 << 18  # elements at a time
 class VarianceReduced(Solver):
     name = "sgd"
 
-    def __init__(self, objective: LinearObjective, judge: Judge, options: Options, start: Array, saved: Saved) -> None:
+    def __init__(
+        self, objective: LinearObjective, convergence: ConvergenceTest, options: Options, start: Array, saved: Saved
+    ) -> None:
         assert isinstance(objective.source, Rows)
-        self.objective, self.judge, self.rows, self.sampling = objective, judge, objective.source, options.sampling
+        self.objective, self.convergence, self.rows, self.sampling = (
+            objective,
+            convergence,
+            objective.source,
+            options.sampling,
+        )
         self.X = self.rows.X.shifted(objective.shift)
         self.active = self.rows.weights_or_ones().nonzero()[0].astype(np.uint32)
         n = len(self.active)
@@ -49,14 +56,14 @@ class VarianceReduced(Solver):
             saved["key"] if "key" in saved else 0 if self.sampling == "cyclic" else random_key(options.random_state)
         )
         saved = self.restore_counts(saved)
-        self._boldness, self._streak = saved.get("boldness", 1.0), saved.get("streak", 0)
+        self._step_scale, self._streak = saved.get("boldness", 1.0), saved.get("streak", 0)
         self._last_end, self._last_gain = saved.get("last_end", start), saved.get("last_gain", math.inf)
         self._blocks_cost = objective.cost(BLOCKS) + whitening_seconds(objective.p) / (
             objective.seconds() + STEP_SECONDS
         )
         self._curved = self.anchor = objective.evaluate(saved.get("theta", start), self._order_due())
-        self._metric: Metric | None = None
-        self._is_planned, self._met = False, saved.get("met", 0.0)
+        self._preconditioner: Preconditioner | None = None
+        self._is_planned, self._running_loss = False, saved.get("met", 0.0)
         if 0 < saved.get("position", 0) < self.steps_per_epoch and saved["epoch_shape"] == [n, self.batch]:
             self._begin_epoch()
             size, self.steps_into_epoch = self.coordinates.size, saved["position"]
@@ -97,21 +104,21 @@ class VarianceReduced(Solver):
         self._in_frame: Matrix | None = self.X
         if frame.T is not None:
             self._in_frame = frame.whitened(rows.X) if rows.X.n * rows.X.p <= _WHITENED else None
-        here, stiffness = frame.point(self.anchor.theta), np.empty(n)
+        here, lipschitz = frame.point(self.anchor.theta), np.empty(n)
 
         def task(spans: Spans) -> None:
             work = np.empty((2 * objective.k, 1))
             for span in spans:
                 for draws, first, last, at in self._views(self.active, rows.weights, *span):
-                    conditioned.row_stiffness(
-                        draws, objective.loss, frame.frame, here, first, last, work, stiffness[at:]
+                    conditioned.row_lipschitz(
+                        draws, objective.loss, frame.frame, here, first, last, work, lipschitz[at:]
                     )
 
         row_seconds = 2 * seconds_per_row(self.X, objective.k) + (0 if self._in_frame else self.X.p**2 * 5e-11)
         self._burst = 1 + int(BURST_SECONDS / (self.batch * row_seconds))
         over_rows(task, n, n * row_seconds / 2, rows.n_jobs if self._in_frame else 1)
-        total = max(float(stiffness.sum()), 1e-300)
-        self.shares = 0.5 + stiffness * (0.5 * n / total)
+        total = max(float(lipschitz.sum()), 1e-300)
+        self.shares = 0.5 + lipschitz * (0.5 * n / total)
         self.shares *= n / self.shares.sum()
         weights = np.zeros(self.X.n)
         weights[self.active] = n / objective.moments.total / self.shares
@@ -123,8 +130,8 @@ class VarianceReduced(Solver):
         strongest = (
             frame.strongest if self.batch == 1 or not math.isnan(frame.strongest) else self._strongest_curvature()
         )
-        mean_stiffness = total / objective.moments.total
-        self.rate = _FIRST_RATE / ((mean_stiffness + 1) / self.batch + (strongest if self.batch > 1 else 0.0))
+        mean_lipschitz = total / objective.moments.total
+        self.rate = _FIRST_RATE / ((mean_lipschitz + 1) / self.batch + (strongest if self.batch > 1 else 0.0))
         if frame.weakest:
             self.rate = min(self.rate, FOLDS / (self.steps_per_epoch * frame.weakest))
         self._is_planned = True
@@ -151,10 +158,14 @@ class VarianceReduced(Solver):
             pad(np.random.default_rng(0).standard_normal((objective.k, frame.size + 1)) + 1.0, frame.width),
             1.0,
         )
-        roots, reach, base = np.sqrt(gain), 1e-4 * math.sqrt(objective.null), frame.drift(anchor.gradient, origin)
+        roots, reach, base = (
+            np.sqrt(gain),
+            1e-4 * math.sqrt(objective.null),
+            frame.full_gradient(anchor.gradient, origin),
+        )
         for _ in range(6):
             there = origin + probe * roots * (reach / max(math.sqrt((probe * probe).sum()), 1e-300))
-            slopes = frame.drift(objective.evaluate(frame.theta(there, origin, anchor.theta)).gradient, there)
+            slopes = frame.full_gradient(objective.evaluate(frame.theta(there, origin, anchor.theta)).gradient, there)
             probe = (slopes - base) * roots / reach
             size = math.sqrt((probe * probe).sum())
         return max(size, 1.0)
@@ -167,33 +178,36 @@ class VarianceReduced(Solver):
         conditioned.allot(self.shares, self.active, (0.5 + self.epochs * 0.6180339887) % 1.0, pool)
         draw_order(REPLACEMENT if self.sampling == "replacement" else SHUFFLE, self.key, epoch, pool, self.order)
         self.origin = frame.point(self.anchor.theta)
-        self.here, self.drift = pad(self.origin, frame.width), frame.drift(self.anchor.gradient, self.origin)
+        self.here, self.full_gradient = (
+            pad(self.origin, frame.width),
+            frame.full_gradient(self.anchor.gradient, self.origin),
+        )
         if self.rarity is not None:
-            self.drift *= self.rarity
+            self.full_gradient *= self.rarity
 
     @np.errstate(all="ignore")
     def advance(self, epochs: int, steps: int) -> Objectives:
         if not self.steps_into_epoch:
             self._begin_epoch()
-            self._met = 0.0
+            self._running_loss = 0.0
         n, objective = len(self.order), self.objective
         steps = min(steps, self._burst, self.steps_per_epoch - self.steps_into_epoch)
         begin, work = self.steps_into_epoch * self.batch, np.empty((2 * objective.k, self.batch + 1))
-        rate = self.rate * self._boldness
+        rate = self.rate * self._step_scale
         for draws, first, last, at in self._views(self.order, self.weights, begin, min(begin + steps * self.batch, n)):
-            self._met += conditioned.damped_steps(  # the rate falls to zero, which does the work of averaging
-                draws, objective.loss, self.coordinates.frame, self.here, self.origin, self.drift, True,
+            self._running_loss += conditioned.damped_steps(  # the rate falls to zero, which does the work of averaging
+                draws, objective.loss, self.coordinates.frame, self.here, self.origin, self.full_gradient, True,
                 first, last, rate * (1 - (at + first) / n), rate / n, work,
             )  # fmt: skip
         self.steps, self.steps_into_epoch = self.steps + steps, self.steps_into_epoch + steps
         if self.steps_into_epoch < self.steps_per_epoch:
             return []
         end = self._theta()
-        met = self._met / n + objective.penalty(end)
+        running_loss = self._running_loss / n + objective.penalty(end)
         self.epochs, self.steps_into_epoch = self.epochs + 1, 0
         self._move_anchor(end)
         self._test()
-        return [met if math.isfinite(met) else self.anchor.value]
+        return [running_loss if math.isfinite(running_loss) else self.anchor.value]
 
     def _move_anchor(self, end: Array) -> None:
         objective, anchor = self.objective, self.anchor
@@ -218,28 +232,30 @@ class VarianceReduced(Solver):
         gain = anchor.value - self.anchor.value
         is_slow = has_gained and not self._streak and gain > 0.3 * self._last_gain
         self._streak = self._streak + 1 if has_leapt or is_slow else 0
-        self._boldness = (
-            min(1.0, 1.25 * self._boldness)
+        self._step_scale = (
+            min(1.0, 1.25 * self._step_scale)
             if has_gained
-            else max(self._boldness / (10 if self.anchor is anchor else 2), 1e-15)
+            else max(self._step_scale / (10 if self.anchor is anchor else 2), 1e-15)
         )
         self._last_end, self._last_gain = end, gain
         if self.anchor is anchor and self._curved.order != self._order_due():
             self.anchor = self._evaluate(anchor.theta)
         if self.anchor.order and self.anchor is not self._curved:
-            self._curved, self._metric, self._is_planned = self.anchor, None, False
+            self._curved, self._preconditioner, self._is_planned = self.anchor, None, False
 
     def _test(self) -> None:
         objective, curved = self.objective, self._curved
-        if self._metric is None:
+        if self._preconditioner is None:
             is_diagonal = objective.l1 or curved.order == DIAGONAL  # in the frame's own scales, which cost no pass
-            self._metric = (
+            self._preconditioner = (
                 objective.centred_diagonal(*objective.diagonal_sums(curved))
                 if is_diagonal
-                else objective.metric(curved)
+                else objective.preconditioner(curved)
             )
-        is_exact = isinstance(objective, QuadraticObjective) and objective.measures_gap(self.anchor, self._metric)
-        self.judge_by_gradient(self.anchor, self._metric, is_exact)
+        is_exact = isinstance(objective, QuadraticObjective) and objective.measures_gap(
+            self.anchor, self._preconditioner
+        )
+        self.test_by_gradient(self.anchor, self._preconditioner, is_exact)
 
     def _theta(self) -> Array:
         if not self.steps_into_epoch:
@@ -256,8 +272,8 @@ class VarianceReduced(Solver):
         return [self.anchor.value if is_known else self.objective.exact_value(self._theta())]
 
     @np.errstate(all="ignore")
-    def mean_met(self) -> float:
-        return self._met / min(self.steps_into_epoch * self.batch, len(self.order)) + self.objective.penalty(
+    def running_objective(self) -> float:
+        return self._running_loss / min(self.steps_into_epoch * self.batch, len(self.order)) + self.objective.penalty(
             self._theta()
         )
 
@@ -265,12 +281,12 @@ class VarianceReduced(Solver):
         saved = super().save() | {
             "key": self.key,
             "theta": self.anchor.theta,
-            "boldness": self._boldness,
+            "boldness": self._step_scale,
             "streak": self._streak,
         }
         saved |= {"last_end": self._last_end, "last_gain": self._last_gain}
         if self.steps_into_epoch:
             here, size = self.here.copy(), self.coordinates.size
             saved |= {"here": here[:, :size], "levels": here[:, size], "position": self.steps_into_epoch}
-            saved |= {"met": self._met, "epoch_shape": [len(self.active), self.batch]}
+            saved |= {"met": self._running_loss, "epoch_shape": [len(self.active), self.batch]}
         return saved

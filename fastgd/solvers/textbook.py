@@ -6,12 +6,12 @@ import numpy as np
 
 from ..kernels.gd import Iterate, Rule
 from ..kernels.passes import DIAGONAL
-from ..kernels.vectors import Array, aligned_zeros
-from ..loss_sums import kernel_width
-from ..objective import Objective
-from ..options import Options
+from ..kernels.simd import Array, aligned_zeros
+from ..linalg.loss_sums import kernel_width
+from ..model.options import Options
+from ..objectives.base import Objective
 from .base import Saved, Solver
-from .stopping import Judge
+from .convergence import ConvergenceTest
 
 _IN_FLIGHT, _AT_THE_END = 1e12, 1e4  # times the starting objective, past which a run has blown up
 
@@ -29,8 +29,10 @@ def make_iterate(start: Array, has_intercept: bool) -> Iterate:
 
 
 class Textbook(Solver):
-    def __init__(self, objective: Objective, judge: Judge, options: Options, start: Array, saved: Saved) -> None:
-        self.objective, self.judge, self.rule = objective, judge, make_rule(options)
+    def __init__(
+        self, objective: Objective, convergence: ConvergenceTest, options: Options, start: Array, saved: Saved
+    ) -> None:
+        self.objective, self.convergence, self.rule = objective, convergence, make_rule(options)
         self.state, self.m = make_iterate(start, options.fit_intercept), start.shape[1]
         saved = self.restore_counts(saved)
         self.unaveraged_steps = self.steps
@@ -66,16 +68,16 @@ class Textbook(Solver):
         return [self._value[1]]
 
     def test(self) -> None:
-        if self.judge.tol is None or self.diverged or self._tested_at == self.steps:
+        if self.convergence.tol is None or self.diverged or self._tested_at == self.steps:
             return
         objective, self._tested_at, self.next_test = (
             self.objective,
             self.steps,
-            self.epochs + self.judge.epochs_between_tests(self.epochs),
+            self.epochs + self.convergence.epochs_between_tests(self.epochs),
         )
         point = objective.evaluate(objective.from_user(self.parameters()), DIAGONAL)
         if math.isfinite(point.value):
-            self.judge_by_gradient(point, objective.metric(point))
+            self.test_by_gradient(point, objective.preconditioner(point))
 
     def conclude(self) -> None:
         self.diverged = self.diverged or not self.values()[0] <= self.growth_allowed() * self.scale

@@ -1,0 +1,229 @@
+"""What the two estimators share: parameters from `fit`'s options, and scikit-learn's conventions."""
+
+import inspect
+import operator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_array
+
+from ..api.fit import first_pass, fit_moments, make_source
+from ..data.inputs import aligned, prepare
+from ..data.matrices import is_sparse
+from ..data.partitions import is_dask
+from ..data.rows import Rows
+from ..data.schema import is_frame, is_pandas
+from ..kernels.losses import FAMILIES
+from ..kernels.simd import Array
+from ..model.options import FIELDS, Options, check_option, parse_options
+from ..results.fit_result import FitResult
+from ..results.prediction import from_scores, linear_scores
+from .early_stopping import fit_with_early_stopping
+from .online import MOST_EXACT_COLUMNS, Learner, start_learner
+
+FIT_DEFAULTS = {
+    name: field.default
+    for name, field in FIELDS.items()
+    if name not in ("sample_weight", "coef_init", "intercept_init", "resume")
+}
+OWN_DEFAULTS = {"warm_start": False, "early_stopping": False, "validation_fraction": 0.1, "n_iter_no_change": 5}
+_read_fit_options = operator.attrgetter(*FIT_DEFAULTS)
+
+
+def _checked_X(X: Any) -> Any:
+    """scikit-learn's own check, for its messages, of whatever is not plainly a table."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return X
+    if is_frame(X) or is_dask(X) or np.ma.isMaskedArray(X) or (is_sparse(X) and X.ndim == 2):
+        return X
+    return check_array(X, ensure_all_finite=False, accept_sparse=True)
+
+
+class GDEstimator(BaseEstimator):
+    _defaults: dict[str, Any]
+    _takes_labels: bool
+    _fit: FitResult
+    _learner: Learner | None
+    _chosen: tuple[Any, ...]  # the parameters that the learner was started with
+    warm_start: bool
+    early_stopping: bool
+    validation_fraction: float
+    n_iter_no_change: int
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """Derive the constructor from `fit`'s options; scikit-learn reads the parameters off its signature."""
+        if "_defaults" in cls.__dict__:
+            defaults = cls._defaults
+
+            def __init__(self: Any, **parameters: Any) -> None:
+                for name in parameters.keys() - defaults.keys():
+                    check_option(name, parameters[name])
+                    raise TypeError(f"{name} is an argument of fit, not of {cls.__name__}")
+                self.__dict__.update(defaults | parameters)
+
+            Parameter = inspect.Parameter
+            listed = [Parameter(name, Parameter.KEYWORD_ONLY, default=default) for name, default in defaults.items()]
+            __init__.__signature__ = inspect.Signature([Parameter("self", Parameter.POSITIONAL_OR_KEYWORD), *listed])  # type: ignore[attr-defined]
+            cls.__init__ = __init__  # type: ignore[method-assign]
+        super().__init_subclass__(**keywords)
+
+    def _options(self, **more: Any) -> tuple[Options, dict[str, Any]]:
+        options, settings = parse_options(dict(zip(FIT_DEFAULTS, _read_fit_options(self))) | more)
+        if FAMILIES[options.loss].takes_labels != self._takes_labels:
+            raise ValueError(
+                f"{type(self).__name__} cannot take loss={options.loss!r}; "
+                f"use {'GDRegressor' if self._takes_labels else 'GDClassifier'}"
+            )
+        return options, settings
+
+    def _checked_y(self, y: Any) -> Any:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+        return y
+
+    def _weights(self, X: Any, y: Any, sample_weight: Any, is_partial: bool = False) -> Any:
+        return sample_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None) -> Self:
+        """Fit as `fastgd.fit` does, from scratch unless `warm_start` is set."""
+        X, y = _checked_X(X), self._checked_y(y)
+        if self._takes_labels and np.ndim(intercept_init) == 1 and len(intercept_init) == 1:
+            intercept_init = intercept_init[0]
+        weights = self._weights(X, y, sample_weight)
+        options, settings = self._options(sample_weight=weights, coef_init=coef_init, intercept_init=intercept_init)
+        if self.early_stopping and options.solver == "auto":
+            options.solver = "sgd"
+        source = make_source(X, y, options)
+        if self.warm_start and self.__sklearn_is_fitted__() and coef_init is None and options.solver != "lstsq":
+            earlier, description = self.result_.description, source.description
+            if (
+                earlier.p != description.p
+                or (earlier.schema and description.schema and earlier.schema != description.schema)
+            ) or (isinstance(source, Rows) and earlier.output_names != description.output_names and self._takes_labels):
+                raise ValueError("warm_start needs the same columns, levels and classes as the last fit")
+            options.coef_init, options.intercept_init = (
+                self.result_.parameters[:, :-1],
+                self.result_.parameters[:, -1] * options.fit_intercept,
+            )
+        if self.early_stopping:
+            result, moments = fit_with_early_stopping(
+                source, options, settings, self.validation_fraction, self.n_iter_no_change
+            )
+        else:
+            source, moments = first_pass(source, options)
+            result = fit_moments(source, moments, options, settings)
+        self._fit, self._learner = result, None
+        self._moments = moments if result.description.p <= MOST_EXACT_COLUMNS else moments.diagonal()
+        self._note_columns(result.description)
+        return self
+
+    def _note_columns(self, description: Any) -> None:
+        self.n_features_in_ = len(description.schema.names) if description.schema else description.p
+        self.__dict__.pop("feature_names_in_", None)
+        if description.schema:
+            self.feature_names_in_ = np.array(description.schema.names, object)
+
+    def _check_width(self, X: Any) -> None:
+        if not is_frame(X) and not is_dask(X) and X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} features "
+                "as input"
+            )
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Array | None = None) -> Self:
+        X, y = _checked_X(X), self._checked_y(y)
+        learner: Learner | None = self.__dict__.get("_learner")
+        chosen = _read_fit_options(self)
+        is_current = learner is not None and all(map(operator.is_, chosen, self._chosen))
+        options, settings = (learner.options, learner.settings) if learner and is_current else self._options()
+        if self.early_stopping or is_dask(X):
+            raise ValueError("partial_fit cannot honour early_stopping or take Dask input; use fit")
+        earlier = learner.description if learner else self._fit.description if "_fit" in self.__dict__ else None
+        if earlier is not None:
+            self._check_width(X)
+        weights = self._weights(X, y, sample_weight, is_partial=True)
+        rows = prepare(X, y, weights, options, earlier.schema if earlier else None, is_part=True)[0]
+        if earlier is not None and (rows.X.p, len(rows.Y)) != (earlier.p, earlier.n_targets):
+            raise ValueError(
+                f"this batch has {rows.X.p} columns and {len(rows.Y)} targets, not {earlier.p} and {earlier.n_targets}"
+            )
+        rows = rows if classes is None else _numbered_by(rows, classes)
+        if learner is None or not is_current:
+            fit = None if earlier is None else self.result_
+            moments = learner.moments if learner else self.__dict__.get("_moments")
+            learner = start_learner(
+                earlier or replace(rows.description, classes=classes), options, settings, fit, moments
+            )
+        learner.update(rows)
+        if not is_current:
+            self._learner, self._chosen = learner, chosen
+            self._note_columns(learner.description)
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle keeps equal settings but not identical ones, and `partial_fit` compares by identity."""
+        super().__setstate__(state)
+        if "_chosen" in state and all(np.array_equal(a, b) for a, b in zip(self._chosen, _read_fit_options(self))):
+            self._chosen = _read_fit_options(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_learner" in self.__dict__
+
+    @property
+    def result_(self) -> FitResult:
+        if "_learner" not in self.__dict__:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit or partial_fit first")
+        return self._fit if self._learner is None else self._learner.result()
+
+    @property
+    def n_iter_(self) -> int:
+        return max(self.result_.n_iter, 1)
+
+    def _scores(self, X: Any) -> Array:
+        """As scikit-learn expects, NaN in an array is an error; a frame's incomplete rows get missing predictions."""
+        result, X = self.result_, _checked_X(X)
+        self._check_width(X)
+        return linear_scores(
+            result.description, result.parameters, X, self.n_jobs, is_strict=self.missing == "raise" and not is_frame(X)
+        )
+
+    def predict(self, X: Any) -> Any:
+        result = self.result_
+        return (
+            result.predict(X)
+            if type(X) is not np.ndarray and is_dask(X)
+            else from_scores(result.description, result.loss, self._scores(X))
+        )
+
+    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
+        """On the rows that `fit` would use, matched as it would match them."""
+        index = X.index if is_pandas(X) else None
+        y, weights = np.asarray(aligned(y, index, "y")), aligned(sample_weight, index, "sample_weight")
+        predicted, weights = np.asarray(self.predict(X)), None if weights is None else np.asarray(weights)
+        if self.missing == "drop" and len(y) == len(predicted):
+            import pandas
+
+            kept = ~(
+                pandas.isna(y).reshape(len(y), -1).any(axis=1) | pandas.isna(predicted).reshape(len(y), -1).any(axis=1)
+            )
+            y, predicted, weights = y[kept], predicted[kept], None if weights is None else weights[kept]
+        y, predicted = (np.array(part.tolist()) if part.dtype == object else part for part in (y, predicted))
+        if predicted.dtype == object or (predicted.dtype.kind == "f" and np.isnan(predicted).any()):
+            raise ValueError("some rows have a missing value or an unseen level; set missing='drop' to score the rest")
+        return float(metric(y, predicted, sample_weight=weights))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "drop"
+        tags.target_tags.multi_output = not self._takes_labels
+        tags.target_tags.positive_only = self.loss == "poisson"
+        return tags
+
+
+def _numbered_by(rows: Rows, classes: Array) -> Rows:
+    if unknown := [label for label in rows.description.classes.tolist() if label not in classes.tolist()]:  # type: ignore[union-attr]
+        raise ValueError(f"y has the label {unknown[0]!r}, which is not among the classes {classes.tolist()!r:.100}")
+    return rows.with_classes(classes)

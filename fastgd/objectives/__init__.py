@@ -1,0 +1,1 @@
+"""Functions to minimise: a linear model's objective, and its reparametrisations."""

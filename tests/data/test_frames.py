@@ -1,0 +1,204 @@
+"""DataFrames, summaries and saved models."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose, assert_array_equal
+from support import assert_same, problem
+
+import fastgd
+
+
+def table(n=200):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"size": rng.random(n), "town": rng.choice(["Oslo", "Köln", "東京"], n), "new": rng.random(n) < 0.5}
+    )
+    X["rooms"] = pd.array(rng.integers(1, 6, n), "Int64")
+    X["grade"] = pd.Categorical(rng.choice([3, 1], n), [3, 2, 1])
+    return X, (2 * X["size"] + (X["town"] == "Oslo") + rng.standard_normal(n)).rename("price")
+
+
+@pytest.mark.parametrize("n", [200, 20_000])
+def test_columns_of_every_kind(n):
+    X, y = table(n)
+    result = fastgd.fit(X, y)
+    assert result.feature_names == ["size", "town[Oslo]", "town[東京]", "new", "rooms", "grade[1]"]
+    dummies = np.column_stack(
+        [X["size"], X["town"] == "Oslo", X["town"] == "東京", X["new"], X["rooms"], X["grade"] == 1]
+    ).astype(float)
+    assert_same(result, fastgd.reference.fit(dummies, y))
+    assert_allclose(result.predict(X[X.columns[::-1]].assign(extra="x")), dummies @ result.coef + result.intercept)
+    assert len(fastgd.fit(X[["town"]], y, fit_intercept=False).coef) == 3
+
+
+def test_thousands_of_levels_are_encoded_sparsely(rng):
+    X = pd.DataFrame({"shop": pd.Categorical(rng.integers(3000, size=30_000)), "x": rng.random(30_000)})
+    y = np.sin(X["shop"].to_numpy(float)) + X["x"]
+    assert_allclose(fastgd.fit(X, y).predict(X), y, atol=1e-6)
+
+
+def test_polars():
+    X, y = table()
+    X = X[["size", "town", "new"]]
+    frame = pl.DataFrame({name: X[name].tolist() for name in X})
+    result = fastgd.fit(frame, pl.Series(y.to_numpy()))
+    assert_same(result, fastgd.fit(X, y))
+    assert_allclose(result.predict(frame.with_columns(pl.col("town").cast(pl.Categorical))), result.predict(X))
+
+
+def test_targets_and_weights_match_by_label():
+    X, y = table()
+    weights = X["size"] + 1
+    assert_same(
+        fastgd.fit(X, y[::-1], sample_weight=weights.sample(frac=1, random_state=0)),
+        fastgd.fit(X, y, sample_weight=weights),
+    )
+    with pytest.raises(ValueError, match="index labels of y"):
+        fastgd.fit(X, y.set_axis(y.index + 1))
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ([str(k % 7) if k % 50 else "?" for k in range(200)], "'bad' .*'\\?'.*to_numeric"),
+        ([f"name {k}" for k in range(200)], "'bad' .*200 distinct"),
+        (pd.date_range("2020-01-01", periods=200), "'bad' .*dates"),
+        (["2020-01-01", "2020-02-01"] * 100, "'bad' .*dates"),
+        (["a", None] * 100, "'bad' has a missing value .* row 1"),
+        ([1.0, np.nan] * 100, "'bad' has a missing value .* row 1"),
+    ],
+)
+def test_unusable_columns_are_named(column, message):
+    X, y = table()
+    with pytest.raises(ValueError, match=message):
+        fastgd.fit(X.assign(bad=column), y)
+
+
+def test_dropped_rows_are_counted_and_take_their_levels_with_them():
+    X, y = table()
+    X.loc[0, ["size", "town"]], X.loc[1, "rooms"] = [np.nan, "Accra"], pd.NA
+    result = fastgd.fit(X, y, missing="drop")
+    assert_same(result, fastgd.fit(X[2:], y[2:]))
+    assert "2 dropped" in str(result)
+
+
+def test_incomplete_rows_get_missing_predictions_under_one_warning():
+    X, y = table()
+    new = X[:4].copy()
+    new.loc[0, "size"], new.loc[1, "town"] = np.nan, "Lima"
+    for result in fastgd.fit(X, y), fastgd.fit(X, np.where(y > 1, "dear", "cheap"), loss="log_loss"):
+        with pytest.warns(UserWarning, match="'town' has the unseen level 'Lima'.*'size' has a missing") as caught:
+            assert pd.isna(result.predict(new)).tolist() == [True, True, False, False]
+        assert len(caught) == 1
+        with pytest.raises(ValueError, match="lacks the column 'town'"):
+            result.predict(new.drop(columns="town"))
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs", "gd"])
+@pytest.mark.parametrize(
+    ("kind", "family"),
+    [("squared_error", sm.families.Gaussian), ("binary", sm.families.Binomial), ("poisson", sm.families.Poisson)],
+)
+def test_summary_matches_statsmodels(kind, family, solver, rng):
+    X, y, loss = problem(150, 3, kind)
+    X, counts = X * [1, 100, 1] + [0, 0, 50], rng.integers(1, 4, 150)
+    theirs = sm.GLM(y, sm.add_constant(X, prepend=False), family(), freq_weights=counts).fit(
+        tol=1e-13, use_t=kind == "squared_error"
+    )
+    summary = fastgd.fit(X, y, sample_weight=counts, solver=solver, **loss).summary()
+    assert_allclose(
+        summary,
+        np.column_stack([theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues, theirs.conf_int()]),
+        rtol=2e-4,
+        atol=1e-9,
+    )
+    assert_allclose(summary["std_err"], theirs.bse, rtol=1e-6)
+    assert "classical" in str(summary)
+    assert_allclose(pickle.loads(pickle.dumps(summary)), summary)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "reason"),
+    [
+        ([0, 1], {"alpha": 0.1}, "penalised"),
+        ([0, 1], {"learning_rate": 0.01, "max_iter": 2, "tol": None}, "converge"),
+        ([0, 0], {}, "aliased"),
+        ([0, 0], {"loss": "poisson"}, "aliased"),
+    ],
+)
+def test_misleading_errors_are_withheld(columns, options, reason):
+    X, y, _ = problem(50, 2, "poisson")
+    summary = fastgd.fit(X[:, columns], y, **options).summary()
+    assert summary["std_err"].isna().all()
+    assert reason in str(summary)
+
+
+@pytest.mark.parametrize("kind", ["squared_error", "huber", "log_loss"])
+def test_a_saved_model_comes_back_whole(kind, tmp_path):
+    X, y = table()
+    result = fastgd.fit(
+        X, pd.cut(y, 3, labels=["a", "b", "c"]) if kind == "log_loss" else y, loss=kind, record_path=True
+    )
+    result.save(tmp_path / "model.json")
+    for again in fastgd.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(result)):
+        assert_array_equal(again.predict(X), result.predict(X))
+        assert (str(again), str(again.summary()), again.huber_delta) == (
+            str(result),
+            str(result.summary()),
+            result.huber_delta,
+        )
+        assert again.history.equals(result.history)
+        assert_array_equal(again.path, result.path)
+
+
+def test_version_1_files_still_open():
+    folder, new = Path(__file__).parent.with_name("fixtures"), pd.DataFrame({"x": [4.0], "kind": ["b"]})
+    model = fastgd.load(folder / "model_v1.json")
+    assert model.predict(new) == pytest.approx([1 + 2 * 4 + 3])
+    assert model.summary().loc["x", "std_err"] == pytest.approx(0.5)
+    assert (model.n_rows, model.n_iter, len(model.path)) == (8, 1, 2)
+    assert fastgd.load(folder / "groups_v1.json").predict(new, "kind") == pytest.approx([12])
+
+
+def test_damaged_and_newer_files_are_refused(tmp_path):
+    text, path = (
+        Path(__file__).parent.with_name("fixtures").joinpath("model_v1.json").read_text(),
+        tmp_path / "model.json",
+    )
+    for damaged in (
+        text[:200],
+        "[]",
+        text.replace('"p": 2', '"p": 3'),
+        text.replace('"Schema"', '"Popen"'),
+        text.replace('"loss"', '"lost"'),
+    ):
+        path.write_text(damaged)
+        with pytest.raises(ValueError, match="damaged"):
+            fastgd.load(path)
+    path.write_text(json.dumps(json.loads(text) | {"version": 2}))
+    with pytest.raises(ValueError, match="newer"):
+        fastgd.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("no space left")
+
+    (tmp_path / "model.json").write_text("old")
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        fastgd.fit(*table()).save(tmp_path / "model.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_series_labelled_by_the_columns_is_one_row():
+    table = pd.DataFrame({"size": [1, 2, 3, 5.0, 4], "kind": list("ababb"), "y": [1, 2, 3, 4, 9]})
+    result = fastgd.fit(table[["size", "kind"]], table["y"])
+    assert_allclose(result.predict(table.iloc[3]), result.predict(table)[[3]])
