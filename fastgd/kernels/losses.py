@@ -132,7 +132,7 @@ class Family:
     build: Callable[[float, int], Loss]  # from Huber's threshold and the number of classes
     link: Callable[[Any], Any] | None = None  # mean to score; None where the loss depends on y - z alone
     inverse_link: Callable[[Any], Any] | None = None
-    second: Callable[[Array], Array] | None = None  # the (k, k) curvature at k scores, if y has no say in it
+    curvature: Callable[[Array], Array] | None = None  # the (k, k) curvature at k scores, if y has no say in it
     takes_labels: bool = False
     lowest_target: float = -np.inf
     unbounded: str = ""  # why the optimum can lie at infinity
@@ -155,14 +155,14 @@ FAMILIES = {
         lambda delta, k: Poisson(),
         np.log,
         lambda z: np.exp(np.minimum(z, 709.0)),
-        second=lambda z: np.exp(z)[None],
+        curvature=lambda z: np.exp(z)[None],
         lowest_target=0.0,
         unbounded="some zero counts are perfectly separated from the rest (separation)",
     ),
     "log_loss": Family(
         lambda delta, k: Logistic() if k == 2 else Softmax(k),
         _log_odds,
-        second=_class_curvature,
+        curvature=_class_curvature,
         takes_labels=True,
         unbounded="the classes are separable, wholly or in part (perfect separation)",
     ),

@@ -29,7 +29,7 @@ class _RFactor:
 
     R: Array
 
-    def __iadd__(self, other: _Root) -> _Root:
+    def __iadd__(self, other: _RFactor) -> _RFactor:
         m = len(self.R)
         for first in range(0, m, _BLOCK_ROWS):
             lines, block = other.R[first : first + _BLOCK_ROWS], passes.scratch(m, _BLOCK_ROWS)
