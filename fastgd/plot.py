@@ -1,7 +1,6 @@
 """Pictures of fits. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,13 @@ from .data.partitions import is_dask
 from .data.rows import Rows
 from .errors import import_extra
 from .kernels.simd import Array
-from .linalg.loss_sums import mean_loss
 from .linalg.moments import take_moments
 from .model.options import Options
-from .objectives.glm import LinearObjective, QuadraticObjective
+from .objectives.penalties import build_penalty
+from .objectives.problem import Problem
+from .objectives.quadratic import make_objective
 from .results.fit_result import FitResult
-from .results.prediction import class_probabilities, from_scores
+from .results.prediction import from_scores
 
 __all__ = ["contour", "loss", "residuals", "surface"]
 
@@ -76,10 +76,10 @@ def _sample(rows: Rows) -> Rows:
 def _fitted(result: FitResult, scores: Array) -> Array:
     """(n, targets) means; for two classes, the probability of the second."""
     if result.classes is None:
-        return from_scores(result.description, result.loss, scores).reshape(len(scores), -1)
+        return from_scores(result.description, result.family, scores).reshape(len(scores), -1)
     if len(result.classes) > 2:
         raise ValueError("this plot needs a regression or two classes; fastgd.plot.loss takes any fit")
-    return class_probabilities(result.loss, scores)[:, 1:]
+    return result.family.probabilities(scores)[:, 1:]
 
 
 def _target_name(result: FitResult) -> str:
@@ -161,20 +161,12 @@ def _landscape(result: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Callabl
     }
     rows, options = _rows(result, X, y, sample_weight), Options(loss=result.loss, **settings)
     names = [*result.feature_names, *["intercept"] * options.fit_intercept]
-    if result.loss == "squared_error" and rows.X.p <= 200:
-        exact = QuadraticObjective(rows, take_moments(rows, True), options).as_given()
-        return lambda theta: exact.evaluate(theta).value, result.parameters[0], names
-    sample = _sample(rows)
-    penalty = LinearObjective(
-        replace(sample, description=replace(sample.description, classes=None)),
-        take_moments(sample, False),
-        replace(options, loss="squared_error"),
-    ).penalty
-    return (
-        lambda theta: mean_loss(sample, result.loss, result.huber_delta, theta[None]) + penalty(theta),
-        result.parameters[0],
-        names,
+    moments = take_moments(rows, is_exact := result.family.is_quadratic and rows.X.p <= 200)
+    problem = Problem(
+        rows, moments, result.families, build_penalty(options, rows.description, moments), options.fit_intercept
     )
+    objective = make_objective(problem if is_exact else problem.on(_sample(rows), problem.penalty, False)).as_given()
+    return lambda theta: objective.evaluate(theta).value, result.parameters[0], names
 
 
 def contour(

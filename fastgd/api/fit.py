@@ -1,4 +1,4 @@
-"""Checked options and checked data, through the driver, to a result."""
+"""Checked options and checked data, through a solver, to a result."""
 
 import inspect
 import time
@@ -7,31 +7,29 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..data.inputs import prepare, real_array
 from ..data.partitions import Partitions, is_dask
-from ..data.rows import Description, Rows, Source
+from ..data.rows import Description, Source
 from ..data.stream import Stream
-from ..errors import MOST_CLASSES, DivergenceError, require_memory, warn
-from ..kernels.losses import FAMILIES
+from ..errors import warn
 from ..kernels.simd import Array
-from ..linalg.moments import Moments, take_moments
-from ..model.options import FIELDS, Options, parse_options
-from ..objectives.glm import LinearObjective
-from ..objectives.rotation import Rotation
+from ..model.options import FIELDS, Options, Settings, parse_options
+from ..objectives.problem import Problem
+from ..results.build import build_result
 from ..results.fit_result import FitResult
-from ..results.inference import gather_evidence
-from ..solvers import build as choose
-from ..solvers.base import Solver
-from ..solvers.driver import Run, Trace, is_slow_and_watched
-from ..solvers.lstsq import Direct
-from ..solvers.sgd import check_replay
-from ..solvers.stability import stable_rate
+from ..solvers.driver import is_slow_and_watched
+from ..solvers.prepare import prepare_problem
+from ..solvers.solve import Attempt, Outcome, solve
+from ..solvers.status import Status
+lazy from ..solvers.sgd import check_replay
+lazy from .failures import divergence, shortfall
 
-Complain = Callable[[str], None]
+type Complain = Callable[[str], None]
 
 
-def fit(X: Any, y: Any, **options: Any) -> FitResult:
+def fit(X: Any, y: ArrayLike, **options: Any) -> FitResult:
     """Fit a linear model.
 
     Every solver minimises the weighted mean loss plus ``alpha * (l1_ratio * |w|₁ + (1 - l1_ratio)/2 * |w|₂²)``.
@@ -62,19 +60,6 @@ def fit(X: Any, y: Any, **options: Any) -> FitResult:
     return fit_source(make_source(X, y, checked), checked, settings)
 
 
-def make_source(X: Any, y: Any, options: Options) -> Source:
-    """Also turns an array given as `options.sampling` into checked positions among the rows that are kept."""
-    if type(X) is not np.ndarray and is_dask(X):
-        return Partitions(X, y, options.sample_weight, options)
-    rows, kept = prepare(X, y, options.sample_weight, options, options.resume and options.resume.description.schema)
-    if options.replays:
-        order = check_replay(options.sampling, rows.X.n + rows.dropped)
-        options.sampling = (
-            order if kept is None else np.searchsorted(kept, order[np.isin(order, kept)]).astype(np.uint32)
-        )
-    return rows
-
-
 def fit_stream(chunks: Any, **options: Any) -> FitResult:
     """Fit data that arrives in chunks, holding one at a time.
 
@@ -87,8 +72,6 @@ def fit_stream(chunks: Any, **options: Any) -> FitResult:
         As for `fit`, except ``solver="sgd"`` and `sample_weight`.
     """
     checked, settings = parse_options(options)
-    if checked.sample_weight is not None:
-        raise ValueError("fit_stream takes weights with each chunk, as (X, y, sample_weight)")
     if checked.solver == "sgd":
         raise ValueError(
             "solver='sgd' cannot shuffle a stream; use 'auto', 'newton', 'lbfgs' or 'gd', or an estimator's partial_fit"
@@ -98,113 +81,52 @@ def fit_stream(chunks: Any, **options: Any) -> FitResult:
     return fit_source(stream, replace(checked, progress=False), settings)
 
 
-def first_pass(source: Source, options: Options) -> tuple[Source, Moments]:
-    """The source in the layout that the solver needs, and its moments."""
-    if options.solver == "sgd" and isinstance(source, Rows):
-        source = replace(source, X=source.X.by_rows(source.n_jobs))
-    full = choose.wants_full_moments(source, options)
-    moments = source.reduce(take_moments, full, full and not isinstance(source, Rows), options.loss == "huber")
-    description = source.description
-    if description.schema and description.schema.levels and moments.count and not isinstance(source, Rows):
-        schema, kept = description.schema.without_unused_levels(moments.mean)
-        if schema.levels != description.schema.levels:
-            source.description = replace(description, p=len(kept), schema=schema)
-            moments = moments.select(kept + list(range(description.p, description.p + description.n_targets)))
-    return source, moments
+def make_source(X: Any, y: ArrayLike, options: Options) -> Source:
+    """Also turns an array given as `options.sampling` into checked positions among the rows that are kept."""
+    if type(X) is not np.ndarray and is_dask(X):
+        return Partitions(X, y, options.sample_weight, options)
+    rows, kept = prepare(X, y, options.sample_weight, options, options.resume and options.resume.description.schema)
+    if options.replays:
+        order = check_replay(options.sampling, rows.X.n + rows.dropped)
+        if kept is not None:
+            order = np.searchsorted(kept, order[np.isin(order, kept)]).astype(np.uint32)
+        options.sampling = order
+    return rows
 
 
-def fit_source(source: Source, options: Options, settings: dict[str, Any], complain: Complain = warn) -> FitResult:
-    return fit_moments(*first_pass(source, options), options, settings, complain)
+def fit_source(source: Source, options: Options, settings: Settings, complain: Complain = warn) -> FitResult:
+    return fit_problem(prepare_problem(source, options), options, settings, complain)
 
 
-def fit_moments(
-    source: Source,
-    moments: Moments,
-    options: Options,
-    settings: dict[str, Any],
-    complain: Complain = warn,
-    rotation: Rotation | None = None,
-) -> FitResult:
-    """The rest of a fit, once the first pass is made.
+def fit_problem(problem: Problem, options: Options, settings: Settings, complain: Complain = warn) -> FitResult:
+    """The rest of a fit, once the first pass is made."""
 
-    A tuning-free run that can go no further is made again, without the given start or on columns rotated apart.
-    """
-    _check_targets(source, moments, options)
-    earlier, description = options.resume, source.description
-    delta = options.huber_delta or (earlier and options.loss == "huber" and earlier.huber_delta)
-    deltas = np.broadcast_to(delta, description.n_targets).astype(float).tolist() if delta else None
-    solver = choose.build_solver(
-        source,
-        moments,
-        options,
-        read_start(description, options),
-        earlier.checkpoint if earlier else [],
-        deltas,
-        rotation,
-    )
+    def observe(so_far: Outcome) -> object:
+        return options.callback and options.callback(build_result(so_far, options, settings))
 
-    def result(trace: Trace) -> FitResult:
-        return _result(solver, description, moments, options, settings, trace)
-
-    run = Run(solver, options, earlier and earlier.trace)
-    run.go(result)
-    if solver.diverged:
-        raise _divergence(solver, options, result(run.closed_trace()))
-    falls_short = not solver.converged and options.tol is not None and not run.was_stopped
-    if falls_short and _may_try_again(solver, options):
-        if options.coef_init is not None or options.intercept_init is not None:
-            return fit_moments(
-                source, moments, replace(options, coef_init=None, intercept_init=None), settings, complain
-            )
-        if rotation is None and (rotation := choose.find_rotation(source, moments, options, thoroughly=True)):
-            return fit_moments(source, moments, options, settings, complain, rotation)
-    outcome = result(run.closed_trace())
-    if falls_short:
-        complain(_shortfall(solver, options, outcome.n_iter))
-    return outcome
-
-
-def _may_try_again(solver: Solver, options: Options) -> bool:
-    """Not where the user's own cap ended the run, or a callback has watched it."""
-    is_stuck = solver.finished or not (options.max_iter or options.max_steps)
-    return is_stuck and options.learning_rate == "auto" and not (options.callback or isinstance(solver, Direct))
-
-
-def _check_targets(source: Source, moments: Moments, options: Options) -> None:
-    if not moments.count:
-        raise ValueError("there are no rows to fit: each has a zero weight or a missing value")
-    if moments.class_weights is not None:
-        if source.description.classes is None:
-            source.description = replace(source.description, classes=np.array(sorted(moments.class_weights)))
-        classes = source.description.classes
-        assert classes is not None
-        if len(classes) < 2:
-            raise ValueError(
-                f"y has only one class ({classes.tolist()[0]!r}); loss='log_loss' needs rows of two or more"
-            )
-        if len(classes) > MOST_CLASSES:
-            raise ValueError(f"y has {len(classes):,} classes; the limit is {MOST_CLASSES:,}")
-    elif FAMILIES[options.loss].link and options.fit_intercept and not moments.mean[source.description.p :].all():
-        raise ValueError(
-            f"y is zero in every row, so loss={options.loss!r} has no optimum; it needs some positive counts"
-        )
-    if not moments.full:
-        require_memory(
-            40 * source.description.p * source.description.n_outputs,
-            f"{source.description.p:,} columns",
-            "use fewer, or hash them",
-        )
+    attempt = Attempt(problem, options, read_start(problem.description, options))
+    if options.callback:
+        attempt.observe = observe
+    if (earlier := options.resume) is not None:
+        attempt.checkpoint = earlier.checkpoint
+        attempt.trace = earlier.trace
+        if problem.family.nuisance:
+            attempt.problem = replace(problem, families=earlier.families)
+    outcome = solve(attempt)
+    result = build_result(outcome, options, settings)
+    if outcome.status is Status.DIVERGED:
+        raise divergence(outcome, options, result)
+    if outcome.status not in (Status.CONVERGED, Status.STOPPED) and options.tol is not None:
+        complain(shortfall(outcome, options))
+    return result
 
 
 def read_start(description: Description, options: Options) -> Array | None:
     """The starting parameters (k, p + 1) that the options ask for, if any."""
-    k, p, earlier = description.n_outputs, description.p, options.resume
-    if earlier is not None:
-        if (
-            earlier.parameters.shape != (k, p + 1)
-            or earlier.loss != options.loss
-            or not np.array_equal(earlier.classes, description.classes)  # type: ignore[arg-type]
-        ):
+    k, p = description.n_outputs, description.p
+    if (earlier := options.resume) is not None:
+        is_alike = earlier.parameters.shape == (k, p + 1) and earlier.loss == options.loss
+        if not is_alike or not np.array_equal(earlier.classes, description.classes):  # type: ignore[arg-type]
             raise ValueError("resume needs the same columns, loss, targets and classes as the earlier fit")
         return earlier.parameters * np.append(np.ones(p), options.fit_intercept)
     if options.coef_init is None and options.intercept_init is None:
@@ -222,72 +144,17 @@ def read_start(description: Description, options: Options) -> Array | None:
     return start
 
 
-def _result(
-    solver: Solver, description: Description, moments: Moments, options: Options, settings: dict[str, Any], trace: Trace
-) -> FitResult:
-    values, rank, delta = solver.values(), None, None
-    if isinstance(solver, Direct):
-        rank = solver.solution.rank if solver.solution and not options.alpha else None
-    elif options.loss == "huber":
-        deltas = [member.convergence.objective.delta for member in solver.members]  # type: ignore[attr-defined]
-        delta = deltas[0] if description.flat_target else deltas
-    parameters = solver.parameters()
-    if options.l1 and description.classes is not None and len(parameters) > 1 and options.learning_rate == "auto":
-        parameters[:, -1] -= parameters[:, -1].mean()
-    evidence = gather_evidence(solver, moments, options, values)
-    return FitResult(
-        parameters, description, options.loss, solver.name, sum(values), bool(solver.converged), solver.steps, rank,
-        moments.count, moments.dropped, delta, trace, evidence, settings, choose.save(solver),
-    )  # fmt: skip
-
-
-def _divergence(solver: Solver, options: Options, result: FitResult) -> DivergenceError:
-    objective = next(member.convergence.objective for member in solver.members if member.diverged)
-    assert isinstance(objective, LinearObjective)
-    rate, is_exact = stable_rate(objective, options)
-    advice = (
-        f"the largest stable rate is {rate:.4g}; use a smaller one" if is_exact else f"try learning_rate={rate:.2g}"
-    )
-    message = (
-        f"the run diverged at learning_rate={options.learning_rate:g} after {solver.steps:,} steps: "
-        f"{advice}, or learning_rate='auto'"
-    )
-    return DivergenceError(message, result, rate)
-
-
-def _shortfall(solver: Solver, options: Options, n_iter: int) -> str:
-    family = FAMILIES[options.loss]
-    if any(member.convergence.separated for member in solver.members):
-        return (
-            f"{family.unbounded}, so the optimum lies at infinity and the fit stopped at a finite model; "
-            "a small alpha gives a unique one"
-        )
-    if isinstance(solver, Direct):
-        return (
-            "these columns are too ill-conditioned for one pass to give trustworthy digits; "
-            "pass a function that returns the chunks afresh"
-        )
-    if solver.finished:
-        advice = "rounding allows no further progress; some columns may be nearly collinear"
-    else:
-        advice = "raise max_iter" + ("" if options.learning_rate == "auto" else ", or use learning_rate='auto'")
-    doubt = "; if the rows are separable there is no optimum without a penalty (alpha)" * bool(
-        family.unbounded and not options.alpha
-    )
-    return f"{solver.name} did not converge: it stopped short of the optimum after {n_iter:,} epochs; {advice}{doubt}"
-
-
-def _document(function: Any) -> None:
-    """Show the options in `help` and in editors."""
+def _show_options(function: Any) -> None:
+    """In `help` and in editors."""
     Parameter = inspect.Parameter
     positional = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("X", "y")]
     keywords = [Parameter(name, Parameter.KEYWORD_ONLY, default=field.default) for name, field in FIELDS.items()]
     function.__signature__ = inspect.Signature(positional + keywords, return_annotation=FitResult)
     lines = [
-        f"{name} : {field.metadata['expected'] or 'array-like'}\n        {field.metadata['meaning']}"
+        f"{name} : {field.metadata['expected'] or 'array-like'}\n    {field.metadata['meaning']}"
         for name, field in FIELDS.items()
     ]
-    function.__doc__ = (function.__doc__ or "").replace("{options}", "\n    ".join(lines))
+    function.__doc__ = (function.__doc__ or "").replace("{options}", "\n".join(lines))
 
 
-_document(fit)
+_show_options(fit)

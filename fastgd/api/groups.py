@@ -11,13 +11,15 @@ from ..data.inputs import prepare
 from ..data.keys import key_index, number_keys, split_off_keys
 from ..data.partitions import is_dask
 from ..data.rows import Description, Rows
-from ..errors import DivergenceError, require_memory, warn
+from ..errors import DivergenceError, warn
 from ..kernels.simd import Array
+from ..limits import require_memory
 from ..linalg.grouped import GOOD_ENOUGH, fit_each, sort_rows
 from ..linalg.moments import take_moments
+from ..model.families import FAMILIES
 from ..model.options import Options, is_default, parse_options
 from ..results import storage
-from ..results.prediction import class_probabilities, from_scores, model_matrix, report_missing
+from ..results.prediction import from_scores, model_matrix, report_missing
 from .fit import fit_source
 
 _PER_FIT_OPTIONS = ("resume", "callback", "record_path", "progress")
@@ -107,17 +109,17 @@ class GroupsResult:
 
     def predict(self, X: Any, groups: Any) -> Array:
         """Each row by its own group's model; one from an unseen group gets a missing prediction."""
-        return from_scores(self.description, self.loss, self._scores(X, groups))
+        return from_scores(self.description, FAMILIES[self.loss](), self._scores(X, groups))
 
     def predict_proba(self, X: Any, groups: Any) -> Array:
-        return class_probabilities(self.loss, self._scores(X, groups))
+        return FAMILIES[self.loss]().probabilities(self._scores(X, groups))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the models as JSON, for `fastgd.load`."""
         storage.save(self, path)
 
     def check(self) -> None:
-        self.description.check(self.loss, self.parameters[0])
+        self.description.check(FAMILIES[self.loss](), self.parameters[0])
         if {len(part) for part in (*self.keys, self.n_rows, self.ranks, self.r_squared, self.statuses)} != {
             len(self.parameters)
         }:
@@ -180,7 +182,7 @@ def fit_groups(X: Any, y: Any, groups: Any, **options: Any) -> GroupsResult:
         np.full((n_groups, k, p + 1), np.nan), rows.description, checked.loss, keys, names, sizes, *unknown, n_dropped
     )
 
-    is_direct = checked.solver in ("auto", "lstsq") and not checked.l1 and p <= 512
+    is_direct = checked.solver in ("auto", "lstsq") and not checked.has_kinks and p <= 512
     if is_direct and all(name in _DIRECT_OPTIONS or is_default(name, value) for name, value in options.items()):
         pending = _fit_directly(rows, order, starts, checked, result)
     else:
@@ -198,12 +200,13 @@ def fit_groups(X: Any, y: Any, groups: Any, **options: Any) -> GroupsResult:
 def _fit_directly(rows: Rows, order: Array, starts: Array, options: Options, result: GroupsResult) -> Array:
     """Returns the rare groups that are so ill-conditioned that they need `fit`'s refinement."""
     intercept = bool(options.fit_intercept)
-    fits, has_rows = fit_each(rows, order, starts, options.l2, intercept), result.n_rows > 0
-    result.ranks = fit_each(rows, order, starts, 0.0, intercept).ranks if options.l2 else fits.ranks
+    l2 = np.full(rows.X.p, float(options.alpha))
+    fits, has_rows = fit_each(rows, order, starts, l2, intercept), result.n_rows > 0
+    result.ranks = fit_each(rows, order, starts, 0 * l2, intercept).ranks if options.alpha else fits.ranks
     result.parameters = fits.theta
     result.parameters[~has_rows] = np.nan
     with np.errstate(all="ignore"):
-        squares = fits.squares - options.l2 * (fits.theta[:, :, :-1] ** 2).sum(axis=2)
+        squares = fits.squares - (l2 * fits.theta[:, :, :-1] ** 2).sum(axis=2)
         result.r_squared = np.where(fits.spreads > 0, 1 - squares / fits.spreads, np.nan).mean(axis=1)
     result.statuses = np.where(has_rows, _rank_status(result.ranks, result.n_rows, rows.X.p, intercept), _NO_ROWS)
     return np.flatnonzero((fits.errors > GOOD_ENOUGH) & has_rows)
@@ -229,7 +232,7 @@ def _fit_one(rows: Rows, options: Options, result: GroupsResult, g: int) -> None
         result.statuses[g] = _FAILED
         return
     result.parameters[g], result.ranks[g] = one.parameters, result.ranks[g] if one.rank is None else one.rank
-    if options.loss == "squared_error":
+    if options.family.is_quadratic:
         result.r_squared[g] = np.mean(one.summary().attrs["r_squared"])
     status = (
         _DEFICIENT

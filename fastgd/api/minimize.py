@@ -9,19 +9,22 @@ from typing import Any
 import numpy as np
 
 from ..data.inputs import real_array
-from ..errors import DivergenceError, require_memory, warn
+from ..errors import DivergenceError, warn
 from ..kernels.normal_equations import EPSILON
 from ..kernels.passes import GRADIENT
 from ..kernels.simd import Array
+from ..limits import require_memory
 from ..model.options import parse_options
+from ..model.penalty import Penalty
 from ..objectives.base import Objective, Point
 from ..solvers.base import Solver
-from ..solvers.conjugate import Conjugate, Steepest
+from ..solvers.conjugate import ConjugateGradient, SteepestDescent
 from ..solvers.convergence import ConvergenceTest
 from ..solvers.driver import Run, Trace
 from ..solvers.gd import GradientDescent
 from ..solvers.lbfgs import LBFGS
 from ..solvers.newton import Newton
+from ..solvers.status import Status
 
 Function = Callable[[Array], Any]
 _UNBOUNDED = "f seems to have no minimum: it keeps falling"
@@ -53,7 +56,7 @@ class MinimizeResult:
 class _FunctionObjective(Objective):
     def __init__(self, f: Function, grad: Function | None, hess: Function | None, start: Array) -> None:
         self._f, self._grad, self._hess, self.size = f, grad, hess, len(start)
-        self.shape, self.free, self.penalised = (1, self.size), np.ones(self.size), np.zeros(self.size)
+        self.shape, self.free, self.penalty = (1, self.size), np.ones(self.size), Penalty.uniform(self.size)
         self.typical = np.where(start != 0, np.minimum(np.abs(start), 1.0), 1.0)
         self.start = self.evaluate(start)
         self.null = abs(self.start.value) or 1.0
@@ -125,7 +128,12 @@ class _GradientTest(ConvergenceTest):
         self._is_auto, self._unit = isinstance(tol, str), min(1.0, float(np.linalg.norm(objective.start.gradient)))
         super().__init__(objective, 1e-8 * self._unit if self._is_auto else tol)
 
-    def accepts(self, point: Point, gap: float, step: Array, trusted: bool, stalled: bool = False) -> bool:
+    def verdict(self, point: Point, gap: float, step: Array, trusted: bool, stalled: bool = False) -> Status:
+        if self._accepts(point, gap, step, trusted, stalled):
+            return Status.CONVERGED
+        return Status.STALLED if stalled and self.tol is not None else Status.RUNNING
+
+    def _accepts(self, point: Point, gap: float, step: Array, trusted: bool, stalled: bool = False) -> bool:
         with np.errstate(all="ignore"):
             norm = float(np.linalg.norm(point.gradient))
         self.is_unbounded = point.value < -1e30 * max(self.objective.null, 1.0)
@@ -215,11 +223,15 @@ def minimize(
     if options.has_numeric_rate:
         runner: Solver = GradientDescent(objective, convergence, options, start[None], {})
     else:
-        kind = {"newton": Newton, "lbfgs": LBFGS, "gd": Conjugate if learning_rate == "auto" else Steepest}[method]
+        kind = {
+            "newton": Newton,
+            "lbfgs": LBFGS,
+            "gd": ConjugateGradient if learning_rate == "auto" else SteepestDescent,
+        }[method]
         runner = kind(objective, convergence, start, {})
     run = Run(runner, options)
-    run.go(lambda trace: None)
-    x, converged = runner.parameters()[0], runner.converged and not convergence.is_unbounded
+    run.go()
+    x, converged = runner.parameters()[0], runner.status is Status.CONVERGED and not convergence.is_unbounded
     status = "converged" if converged else _UNBOUNDED if convergence.is_unbounded else _shortfall(runner, objective, x)
     if converged and (method == "newton" or len(x) <= 20) and objective.is_saddle(x):
         converged, status = (
@@ -227,7 +239,7 @@ def minimize(
             "the gradient vanishes at a saddle or a maximum, which is no minimum; start elsewhere",
         )
     result = MinimizeResult(x, objective.value(x), converged, status, method, run.trace.n_iter, run.closed_trace(), f)
-    if runner.diverged:
+    if runner.status is Status.DIVERGED:
         result.status = (
             f"f blew up or became NaN at learning_rate={learning_rate:g}; try {learning_rate / 10:g}, or 'line_search'"
         )
@@ -238,7 +250,7 @@ def minimize(
 
 
 def _shortfall(runner: Solver, objective: _FunctionObjective, x: Array) -> str:
-    if not runner.finished:
+    if not runner.is_finished:
         return f"the budget ran out after {runner.epochs:,} iterations; raise max_iter, or check that f has a minimum"
     downhill = x - 1e-6 * np.sign(objective.evaluate(x).gradient) * np.maximum(np.abs(x), 1.0)
     if not math.isfinite(objective.evaluate(downhill).gradient.sum()):

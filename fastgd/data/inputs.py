@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import MOST_CLASSES, MOST_ROWS
-from ..kernels.losses import FAMILIES
+from ..kernels.passes import Response
 from ..kernels.simd import Array
+from ..limits import MOST_CLASSES, MOST_ROWS
 from ..model.options import Options
 from .matrices import DenseMatrix, Matrix, as_floats, frozen, is_sparse
-from .rows import NO_WEIGHTS, Description, Rows, missing_error
+from .rows import NO_OFFSET, NO_WEIGHTS, Description, Rows, missing_error
 from .schema import Schema, as_pandas, column_names, drop_unused_levels, infer_schema, is_pandas, plain_values
 from .sparse import SparseMatrix
 
@@ -100,13 +100,7 @@ def _read_targets(y: Any, n: int, options: Options) -> Array:
     _check_length(values, n, "y")
     if values.ndim > 2 or values.shape[1:] == (0,):
         raise ValueError(f"y must be 1-D, or 2-D with a column for each target, but its shape is {values.shape}")
-    lowest = FAMILIES[options.loss].lowest_target
-    if lowest > -np.inf and (below := (values < lowest) & (values > -np.inf)).any():
-        at = tuple(np.argwhere(below)[0])
-        raise ValueError(
-            f"loss={options.loss!r} cannot take a negative y, but y is {values[at]} in row {at[0]}; "
-            "use loss='squared_error'"
-        )
+    options.family.check_targets(values)
     return values
 
 
@@ -175,6 +169,7 @@ def prepare(
         schema, matrix = Schema(column_names(frame), {}, options.fit_intercept), DenseMatrix(values)
     else:
         schema, columns = infer_schema(frame, options.fit_intercept)
+    rounding = matrix and matrix.rounding
     n, p = (matrix.n, matrix.p) if matrix is not None else frame.shape
     if not p or not (n or is_part):
         raise ValueError(f"X has no {'columns' if n else 'rows'}: its shape is {(n, p)}")
@@ -186,7 +181,7 @@ def prepare(
             names = [str(name) for name in y.columns] if y.ndim == 2 else None if y.name is None else [str(y.name)]
         elif y is None:
             raise TypeError("y must be an array of targets, not None")
-    if FAMILIES[options.loss].takes_labels:
+    if options.family.takes_labels:
         classes, y = read_labels(y)
     y = _read_targets(y, n, options)
     weights = NO_WEIGHTS if weights is None else read_weights(aligned(weights, index, "sample_weight"), n)
@@ -224,10 +219,11 @@ def prepare(
         if not is_part:
             drop_unused_levels(schema, columns, used_rows)
         matrix = schema.matrix(columns, is_part)
+        rounding = matrix.rounding
     Y = frozen(as_floats(y[None] if y.ndim == 1 else y.T))
-    description = Description(matrix.p, len(Y), y.ndim == 1, schema, names, classes, matrix.sparse)
+    description = Description(matrix.p, len(Y), y.ndim == 1, schema, names, classes, type(matrix), rounding)
     weights = frozen(weights) if len(weights) else NO_WEIGHTS
-    return Rows(matrix, Y, weights, description, options.n_jobs, n - matrix.n, index), kept
+    return Rows(matrix, Response(Y, weights, NO_OFFSET), description, options.n_jobs, n - matrix.n, index), kept
 
 
 def _encode_part(frame: Any, schema: Schema, is_reread: bool) -> list[Array]:

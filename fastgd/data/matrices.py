@@ -31,35 +31,60 @@ def as_floats(array: Array) -> Array:
     return array if array.flags.aligned else array.copy()
 
 
+def is_tiny(values: Array) -> Array:
+    return (values != 0) & (values > -1e-100) & (values < 1e-100)
+
+
 def is_sparse(X: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
-def pass_seconds(n: int, entries: float, sparse: bool, k: int = 1, products: int = 0) -> float:
-    """Rough single-core time of a pass with k scores and that many Gram matrices."""
-    row = entries / max(n, 1) + 2
-    if sparse:
-        return n * row * (k * 1e-9 + products * row * 5e-10)
-    return n * (k * 1.5e-9 + row * (1.6e-10 + k * 6e-11 + products * (6e-11 + row * 9e-12)))
+def rounding_of(dtypes: Sequence[np.dtype[Any]]) -> Array | None:
+    """The relative rounding of a column of each type; None if none is coarser than float64's."""
+    if not any(dtype.char in "fe" for dtype in dtypes):
+        return None
+    return np.array([np.finfo(dtype if dtype.char in "fe" else FLOAT64).eps for dtype in dtypes], float)
 
 
 class Matrix:
-    """A checked X. It keeps alive the memory that `layout` points into."""
+    """A checked X. It keeps alive the memory that `layout` points into.
+
+    The class says what the layout can do and what that costs; the defaults are a dense one's.
+    """
 
     n: int
     p: int
     layout: Layout
-    sparse = False
+    rounding: Array | None = None  # of the types in which the columns were given: see `rounding_of`
+    is_dense = True  # every cell is stored, so blocks hold all the columns and `dense` costs no more than a pass
+
+    @staticmethod
+    def pass_seconds(n: int, entries: float, k: int = 1, products: int = 0) -> float:
+        """Rough single-core time of a pass with k scores and that many Gram matrices."""
+        row = entries / max(n, 1) + 2
+        return n * (k * 1.5e-9 + row * (1.6e-10 + k * 6e-11 + products * (6e-11 + row * 9e-12)))
+
+    @staticmethod
+    def affordable_shift(mean: Array, variance: Array) -> Array:
+        """As much of the columns' means as can be subtracted without making passes dearer."""
+        return mean
 
     @property
     def entries(self) -> int:
         return self.n * self.p
 
     def seconds(self, k: int = 1, products: int = 0) -> float:
-        return pass_seconds(self.n, self.entries, self.sparse, k, products)
+        return self.pass_seconds(self.n, self.entries, k, products)
+
+    def row_products_seconds(self) -> float:
+        return self.seconds() * self.n / 25
+
+    def tiny_columns(self, columns: Array) -> list[int]:
+        """Of those given, the ones with a value that is not zero but too small to square."""
+        return [j for j in columns.tolist() if is_tiny(self.select([j]).dense()).any()]
 
     def block(self, n_targets: int = 0, order: int = passes.GRADIENT) -> Array:
-        lines = (0 if self.sparse else self.p) + n_targets + 1
+        lines = (self.p if self.is_dense else 0) + n_targets + 1
         rows = passes.block_rows(lines, order, type(self.layout) is ColumnMajor)
         return passes.scratch(lines, min(rows, -(-self.n // 32) * 32 or 32))
 
@@ -122,6 +147,8 @@ class Matrix:
 class DenseMatrix(Matrix):
     def __init__(self, array: Array) -> None:
         self.n, self.p = array.shape
+        if array.dtype.char in "fe":
+            self.rounding = np.full(self.p, float(np.finfo(array.dtype).eps))
         size, (down, across) = array.itemsize, array.strides
         readable = array.size > SMALL and array.dtype in (FLOAT64, _FLOAT32) and array.flags.aligned
         if readable and array.flags.c_contiguous:
@@ -199,6 +226,7 @@ class ColumnMatrix(Matrix):
 
 
 def from_columns(columns: Sequence[Array]) -> Matrix:
-    return (
-        ColumnMatrix(columns) if len(columns) * len(columns[0]) > SMALL else DenseMatrix(np.array(columns, FLOAT64).T)
-    )
+    is_large = len(columns) * len(columns[0]) > SMALL
+    matrix = ColumnMatrix(columns) if is_large else DenseMatrix(np.array(columns, FLOAT64).T)
+    matrix.rounding = rounding_of([column.dtype for column in columns])
+    return matrix

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..model.families import SquaredError
 from ..model.options import Options
 from .inputs import aligned, prepare
-from .rows import Description
+from .rows import Description, Source
 from .schema import is_pandas, level_name, refuse_text
 from .stream import naming, prepare_part
 
@@ -90,10 +91,9 @@ def _add_up(*parts: Any) -> Any:
     return functools.reduce(operator.add, present) if present else None
 
 
-class Partitions:
+class Partitions(Source):
     """A source over a Dask array or DataFrame."""
 
-    repeatable = True
     _is_reread = False
 
     def __init__(self, X: Any, y: Any, weights: Any, options: Options) -> None:
@@ -120,14 +120,14 @@ class Partitions:
             X = X.copy().compute_chunk_sizes()
         parts = [X, _split_like(y, X, "y")] + ([] if weights is None else [_split_like(weights, X, "sample_weight")])
         # The persisted collections must stay referenced, or the cluster lets go of them.
-        self._kept = parts if options.loss == "squared_error" else dask.persist(*parts)
+        self._kept = parts if options.family.is_quadratic else dask.persist(*parts)
         self._chunks = list(zip(*(_delayed_parts(part) for part in self._kept)))
         no_rows = [part._meta if _is_frame(part) else np.empty((0, *part.shape[1:])) for part in parts[:2]]
         no_rows[1] = no_rows[1].astype(float) if _is_frame(parts[1]) else no_rows[1]
-        description = prepare(no_rows[0], no_rows[1], None, replace(self._options, loss="squared_error"), is_part=True)[
-            0
-        ].description
-        self.description = replace(description, flat_target=True) if options.loss == "log_loss" else description
+        description = prepare(
+            no_rows[0], no_rows[1], None, replace(self._options, loss=SquaredError.name), is_part=True
+        )[0].description
+        self.description = replace(description, flat_target=True) if options.family.takes_labels else description
 
     def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
         import dask

@@ -1,17 +1,22 @@
 """Checked rows, and the sources that solvers read them from."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
-from ..kernels.losses import FAMILIES, Loss
+from ..kernels.losses import Loss
+from ..kernels.normal_equations import EPSILON
+from ..kernels.passes import Response
 from ..kernels.simd import Array
+from ..model.families import Family
 from .matrices import DenseMatrix, Matrix, frozen
 from .schema import Schema
 
 NO_WEIGHTS = frozen(np.empty(0))
+NO_OFFSET = frozen(np.empty((0, 0)))
 
 
 @dataclass
@@ -24,7 +29,9 @@ class Description:
     schema: Schema | None = None
     target_names: list[str] | None = None
     classes: Array | None = None
-    sparse: bool = False
+    layout: type[Matrix] = DenseMatrix
+    rounding: Array | None = None  # as `Matrix.rounding`
+    has_offset: bool = False  # the rows' responses hold one
 
     @property
     def feature_names(self) -> list[str]:
@@ -32,7 +39,7 @@ class Description:
 
     @property
     def n_scores(self) -> int:
-        """For each target: one, but for softmax."""
+        """For each target: one, or one for each of more than two classes."""
         return len(self.classes) if self.classes is not None and len(self.classes) > 2 else 1
 
     @property
@@ -40,21 +47,28 @@ class Description:
         """The rows of coefficients."""
         return self.n_targets * self.n_scores
 
-    def build_loss(self, name: str, delta: float) -> Loss:
-        return FAMILIES[name].build(delta, 0 if self.classes is None else len(self.classes))
-
     @property
     def output_names(self) -> list[str]:
         if self.classes is not None:
             return [str(label) for label in self.classes[-self.n_outputs :]]
         return self.target_names or (["y"] if self.flat_target else [f"y{a}" for a in range(self.n_targets)])
 
-    def check(self, loss: str, parameters: Array) -> None:
+    def kernel_loss(self, family: Family) -> Loss:
+        return family.kernel(0 if self.classes is None else len(self.classes))
+
+    def column_rounding(self) -> Array:
+        return np.full(self.p, EPSILON) if self.rounding is None else self.rounding
+
+    def of_one_quantity(self) -> Description:
+        """The same columns, with one numeric target in place of ours."""
+        return replace(self, n_targets=1, flat_target=True, target_names=None, classes=None, has_offset=False)
+
+    def check(self, family: Family, parameters: Array) -> None:
         """Refuse a loaded model whose parts disagree."""
         is_sized = parameters.shape == (self.n_outputs, self.p + 1) and len(self.feature_names) == self.p
         if not is_sized or parameters.dtype != float:
             raise ValueError("its coefficients do not match its columns")
-        if FAMILIES[loss].takes_labels != (self.classes is not None):
+        if family.takes_labels != (self.classes is not None):
             raise ValueError("its classes do not match its loss")
 
 
@@ -62,46 +76,84 @@ class Source(Protocol):
     """Rows in memory, in a stream or on a cluster."""
 
     description: Description
-    repeatable: bool
+    in_memory: bool = False
+    repeatable: bool = True
 
-    def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
+    def reduce[Sum](self, task: Callable[..., Sum], *arguments: object) -> Sum:
         """The sum of `task(rows, *arguments)` over all the rows."""
+
+    def settle(self, means: Array, class_weights: dict[Any, float] | None) -> list[int] | None:
+        """Learn the classes and the levels in use from a first pass. Returns the columns of [X, Y] left, if not all."""
+        description, schema = self.description, self.description.schema
+        if class_weights is not None and description.classes is None:
+            self.description = replace(description, classes=np.array(sorted(class_weights)))
+        if not (schema and schema.levels):
+            return None
+        used, kept = schema.without_unused_levels(means)
+        if used.levels == schema.levels:
+            return None
+        self.description = replace(self.description, p=len(kept), schema=used, rounding=None)
+        return kept + list(range(description.p, description.p + description.n_targets))
 
 
 @dataclass
-class Rows:
+class Rows(Source):
     X: Matrix
-    Y: Array  # (targets, n); class numbers under log loss
-    weights: Array  # or NO_WEIGHTS
+    response: Response
     description: Description
     n_jobs: int | None = None
     dropped: int = 0
     index: Any = None  # pandas labels, for messages
-    repeatable = True
+    in_memory = True
 
-    def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
+    @property
+    def Y(self) -> Array:
+        return self.response.Y
+
+    @property
+    def weights(self) -> Array:
+        return self.response.weights
+
+    def reduce[Sum](self, task: Callable[..., Sum], *arguments: object) -> Sum:
         return task(self, *arguments)
 
     def weights_or_ones(self) -> Array:
         return self.weights if len(self.weights) else np.ones(self.X.n)
 
-    def take(self, rows: Any) -> Rows:
-        weights = frozen(self.weights[rows]) if len(self.weights) else NO_WEIGHTS
-        Y = frozen(np.ascontiguousarray(self.Y[:, rows] if isinstance(rows, slice) else self.Y.take(rows, axis=1)))
-        return replace(self, X=self.X.take(rows), Y=Y, weights=weights, index=None)
+    def scores(self, theta: Array, shift: Array) -> Array:
+        """(n, k), with any offset, under theta (k, p + 1) for columns less `shift`."""
+        scores = self.X.scores(theta, shift, self.n_jobs)
+        if len(self.response.offset):
+            scores += self.response.offset.T
+        return scores
 
-    def with_columns(self, X: Matrix) -> Rows:
-        return replace(self, X=X, description=replace(self.description, p=X.p, schema=None, sparse=X.sparse))
+    def with_response(self, **parts: Array) -> Rows:
+        return replace(self, response=self.response._replace(**parts))
+
+    def of_target(self, target: int) -> Rows:
+        return replace(
+            self, response=self.response.of_target(target), description=replace(self.description, n_targets=1)
+        )
+
+    def take(self, rows: slice | Array) -> Rows:
+        return replace(self, X=self.X.take(rows), response=_take(self.response, rows), index=None)
+
+    def with_columns(self, X: Matrix, rounding: Array | None = None) -> Rows:
+        description = replace(self.description, p=X.p, schema=None, layout=type(X), rounding=rounding)
+        return replace(self, X=X, description=description)
 
     def select(self, columns: Array) -> Rows:
         """The columns at these rising positions."""
-        return self.with_columns(self.X if len(columns) == self.X.p else self.X.select(columns, self.n_jobs))
+        X, rounding = (
+            self.X if len(columns) == self.X.p else self.X.select(columns, self.n_jobs),
+            self.description.rounding,
+        )
+        return self.with_columns(X, None if rounding is None else rounding[columns])
 
     def slabs(self, least_rows: int = 1) -> Iterator[Rows]:
         """A few rows at a time, made dense."""
         for part, slab in self.X.slabs(least_rows):
-            Y, weights = frozen(np.ascontiguousarray(self.Y[:, part])), self.weights[part]
-            yield replace(self, X=DenseMatrix(slab), Y=Y, weights=weights, index=None)
+            yield replace(self, X=DenseMatrix(slab), response=_take(self.response, part), index=None)
 
     def with_classes(self, classes: Array) -> Rows:
         """Numbered by `classes`, which holds all of these rows' own."""
@@ -109,9 +161,8 @@ class Rows:
         if own is None or not len(own) or len(own) == len(classes):
             return self
         numbers = np.searchsorted(classes, own).astype(float)
-        return replace(
-            self, Y=frozen(numbers[self.Y.astype(np.intp)]), description=replace(self.description, classes=classes)
-        )
+        rows = self.with_response(Y=frozen(numbers[self.Y.astype(np.intp)]))
+        return replace(rows, description=replace(self.description, classes=classes))
 
     def column_name(self, j: int) -> str:
         """Column j of [X, Y], for a message."""
@@ -130,6 +181,38 @@ class Rows:
             row = np.append(self.X.take(slice(i, i + 1)).dense(), self.Y[:, i])
             j = int(np.isfinite(row).argmin())
             raise missing_error(self.column_name(j), incomplete, self.index, row[j])
+
+
+def _take(response: Response, rows: slice | Array) -> Response:
+    def part(values: Array) -> Array:
+        if not len(values):
+            return values
+        return frozen(
+            np.ascontiguousarray(values[..., rows] if isinstance(rows, slice) else values.take(rows, axis=-1))
+        )
+
+    return Response(*map(part, response))
+
+
+def _on_mapped[Sum](change: Callable[[Rows], Rows], task: Callable[..., Sum], rows: Rows, *arguments: object) -> Sum:
+    return task(change(rows), *arguments)
+
+
+class _MappedChunks(Source):
+    def __init__(self, source: Source, change: Callable[[Rows], Rows], description: Description) -> None:
+        self._source = source
+        self._change = change
+        self.description = description
+
+    def reduce[Sum](self, task: Callable[..., Sum], *arguments: object) -> Sum:
+        return self._source.reduce(functools.partial(_on_mapped, self._change, task), *arguments)
+
+
+def mapped(source: Source, change: Callable[[Rows], Rows], description: Description | None = None) -> Source:
+    """Rows in memory are changed once; chunks are changed on each pass, so `change` must pickle."""
+    if isinstance(source, Rows):
+        return change(source)
+    return _MappedChunks(source, change, description or source.description)
 
 
 def missing_error(where: str, incomplete: Array, index: Any, value: float = np.nan) -> ValueError:

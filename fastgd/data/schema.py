@@ -185,6 +185,12 @@ class Schema:
             start += width
         return schema, kept
 
+    def absent_levels(self, shares: Array) -> list[str]:
+        """Given each feature's mean over some rows, the levels that those lack, as `name[level]`."""
+        used = self.without_unused_levels(shares)[0].levels
+        absent = {name: set(levels) - set(used[name]) for name, levels in self.levels.items()}
+        return [f"{name}[{level}]" for name, levels in self.levels.items() for level in levels if level in absent[name]]
+
     def matrix(self, columns: list[Array], is_part: bool = False) -> Matrix:
         """Sparse where there are many levels, unless it is small and no other part has to be of the same kind."""
         first, is_large = int(self.drops_first), is_part or len(columns[0]) * len(self.features) > 64 * SMALL

@@ -5,16 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import MOST_COLUMNS
 from ..kernels import passes
 from ..kernels.layouts import CompressedRows
+from ..kernels.normal_equations import FAR
 from ..kernels.simd import Array
 from ..kernels.threads import Spans, over_rows
-from .matrices import FLOAT64, DenseMatrix, Matrix, as_floats, frozen
+from ..limits import MOST_COLUMNS
+from .matrices import FLOAT64, DenseMatrix, Matrix, as_floats, frozen, is_tiny
 
 
 class SparseMatrix(Matrix):
-    sparse = True
+    is_dense = False
+
+    @staticmethod
+    def pass_seconds(n: int, entries: float, k: int = 1, products: int = 0) -> float:
+        row = entries / max(n, 1) + 2
+        return n * row * (k * 1e-9 + products * row * 5e-10)
+
+    @staticmethod
+    def affordable_shift(mean: Array, variance: Array) -> Array:
+        """The means of the columns that are far from zero, and so all but full already."""
+        return np.where(mean * mean > FAR * variance, mean, 0.0)
 
     def __init__(self, X: Any, n_jobs: int | None = None) -> None:
         from scipy import sparse
@@ -22,6 +33,8 @@ class SparseMatrix(Matrix):
         self.n, self.p = X.shape
         if self.p > MOST_COLUMNS:
             raise ValueError(f"X has {self.p:,} columns; the limit is {MOST_COLUMNS:,}")
+        if X.dtype.char == "f":
+            self.rounding = np.broadcast_to(float(np.finfo(X.dtype).eps), self.p)
         # SciPy's own conversions trust the indices, so they are checked first.
         if X.format in ("csr", "csc"):
             in_order = _check_compressed(X, n_jobs)
@@ -59,6 +72,13 @@ class SparseMatrix(Matrix):
 
     def dense(self) -> Array:
         return self._csr.toarray()
+
+    def tiny_columns(self, columns: Array) -> list[int]:
+        return np.intersect1d(columns, self.layout.columns[is_tiny(self.layout.values)]).tolist()
+
+    def row_products_seconds(self) -> float:
+        counts = np.bincount(self.layout.columns[: self.entries].view(np.int32)).astype(float)
+        return 5e-9 * float(np.einsum("i,i", counts, counts))
 
     def row_products(self) -> Array:
         return (self._csr @ self._csr.T).toarray()

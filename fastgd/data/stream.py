@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model.options import Options
 from .inputs import prepare
-from .rows import Description, Rows
+from .rows import Description, Rows, Source
 
 
 def _is_empty(values: Any) -> bool:
@@ -47,7 +47,7 @@ def naming(name: str) -> Iterator[None]:
         raise (ValueError if isinstance(error, ValueError) else TypeError)(f"{name}: {error}") from None
 
 
-class Stream:
+class Stream(Source):
     """A source that holds one chunk at a time."""
 
     def __init__(self, chunks: Any, options: Options, show_progress: Callable[[], bool]) -> None:
@@ -56,8 +56,10 @@ class Stream:
             options,
             show_progress,
         )
+        if options.sample_weight is not None:
+            raise ValueError("fit_stream takes weights with each chunk, as (X, y, sample_weight)")
         self.repeatable = callable(chunks) or not isinstance(chunks, Iterator)
-        if not self.repeatable and options.loss != "squared_error":
+        if not self.repeatable and not options.family.is_quadratic:
             raise ValueError(
                 f"loss={options.loss!r} needs several passes, and an iterator gives one; "
                 "pass a list, or a function that returns the chunks afresh"

@@ -10,17 +10,18 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 
-from ..api.fit import first_pass, fit_moments, make_source
+from ..api.fit import fit_problem, make_source
 from ..data.inputs import aligned, prepare
 from ..data.matrices import is_sparse
 from ..data.partitions import is_dask
 from ..data.rows import Rows
 from ..data.schema import is_frame, is_pandas
-from ..kernels.losses import FAMILIES
 from ..kernels.simd import Array
+from ..model.families import FAMILIES
 from ..model.options import FIELDS, Options, check_option, parse_options
 from ..results.fit_result import FitResult
 from ..results.prediction import from_scores, linear_scores
+from ..solvers.prepare import prepare_problem
 from .early_stopping import fit_with_early_stopping
 from .online import MOST_EXACT_COLUMNS, Learner, start_learner
 
@@ -72,7 +73,7 @@ class GDEstimator(BaseEstimator):
 
     def _options(self, **more: Any) -> tuple[Options, dict[str, Any]]:
         options, settings = parse_options(dict(zip(FIT_DEFAULTS, _read_fit_options(self))) | more)
-        if FAMILIES[options.loss].takes_labels != self._takes_labels:
+        if options.family.takes_labels != self._takes_labels:
             raise ValueError(
                 f"{type(self).__name__} cannot take loss={options.loss!r}; "
                 f"use {'GDRegressor' if self._takes_labels else 'GDClassifier'}"
@@ -113,8 +114,8 @@ class GDEstimator(BaseEstimator):
                 source, options, settings, self.validation_fraction, self.n_iter_no_change
             )
         else:
-            source, moments = first_pass(source, options)
-            result = fit_moments(source, moments, options, settings)
+            problem = prepare_problem(source, options)
+            result, moments = fit_problem(problem, options, settings), problem.moments
         self._fit, self._learner = result, None
         self._moments = moments if result.description.p <= MOST_EXACT_COLUMNS else moments.diagonal()
         self._note_columns(result.description)
@@ -195,7 +196,7 @@ class GDEstimator(BaseEstimator):
         return (
             result.predict(X)
             if type(X) is not np.ndarray and is_dask(X)
-            else from_scores(result.description, result.loss, self._scores(X))
+            else from_scores(result.description, result.family, self._scores(X))
         )
 
     def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
@@ -219,7 +220,7 @@ class GDEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "drop"
         tags.target_tags.multi_output = not self._takes_labels
-        tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.positive_only = self.loss in FAMILIES and FAMILIES[self.loss].lowest_target >= 0
         return tags
 
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..api.fit import first_pass, fit_moments
+from ..api.fit import fit_problem
 from ..data.rows import Rows, Source
 from ..linalg.loss_sums import mean_loss
 from ..linalg.moments import Moments, take_moments
 from ..model.options import Options
 from ..results.fit_result import FitResult
+from ..solvers.prepare import prepare_problem
 from ..solvers.sgd import random_key
 
 _LEAST_GAIN = 1e-4  # relative
@@ -46,12 +47,12 @@ def fit_with_early_stopping(
 
     def watch(result: FitResult) -> bool:
         nonlocal best, least, idle
-        loss = mean_loss(held_out, result.loss, result.huber_delta, result.parameters)
+        loss = mean_loss(held_out, result.families, result.parameters)
         idle = 0 if loss < least * (1 - _LEAST_GAIN) else idle + 1
         if loss < least:
             best, least = result, loss
         return bool(options.callback and options.callback(result)) or idle >= patience
 
-    rows, moments = first_pass(training, options)
-    last = fit_moments(rows, moments, replace(options, callback=watch), settings)
-    return last if best is None else replace(best, trace=last.trace, n_steps=last.n_steps), moments
+    problem = prepare_problem(training, options)
+    last = fit_problem(problem, replace(options, callback=watch), settings)
+    return last if best is None else replace(best, trace=last.trace, n_steps=last.n_steps), problem.moments

@@ -12,7 +12,7 @@ from ..data.inputs import aligned, read_labels, read_weights
 from ..data.partitions import is_dask, map_rows
 from ..data.schema import is_pandas
 from ..kernels.simd import Array
-from ..results.prediction import class_probabilities
+from ..model.families import LogLoss
 from .base import FIT_DEFAULTS, OWN_DEFAULTS, GDEstimator
 
 
@@ -70,7 +70,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):
     classes_ : ndarray
     """
 
-    _defaults = FIT_DEFAULTS | OWN_DEFAULTS | {"loss": "log_loss", "alpha": 1e-4, "class_weight": None}
+    _defaults = FIT_DEFAULTS | OWN_DEFAULTS | {"loss": LogLoss.name, "alpha": 1e-4, "class_weight": None}
     _takes_labels = True
     class_weight: Any
 
@@ -137,7 +137,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict_proba(self, X: Any) -> Any:
-        return self.result_.predict_proba(X) if is_dask(X) else class_probabilities(self.result_.loss, self._scores(X))
+        return self.result_.predict_proba(X) if is_dask(X) else self.result_.family.probabilities(self._scores(X))
 
     def predict_log_proba(self, X: Any) -> Any:
         with np.errstate(divide="ignore"):

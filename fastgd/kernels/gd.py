@@ -7,7 +7,7 @@ from .jit import inlined, kernel, polymorphic
 from .lasso import soft_threshold
 from .layouts import Layout
 from .losses import Loss
-from .passes import GRADIENT, loss_sums
+from .passes import GRADIENT, Response, loss_sums
 from .simd import LANES, Array, as_index, element, lane_sum, load, magnitude, multiply_add, splat, store
 
 
@@ -126,8 +126,7 @@ class Batch(NamedTuple):
     """Any loss on rows too few to share between threads."""
 
     X: Layout
-    y: Array
-    s: Array
+    response: Response
     loss: Loss
     origin: Array  # zeros (p + 1,)
     total_weight: float
@@ -139,7 +138,7 @@ class Batch(NamedTuple):
         for j in range(gradient.size):
             store(gradient, j, 0.0)
         total = loss_sums(
-            self.X, self.y, self.s, self.loss, self.origin, theta, as_index(0), len(self.y),
+            self.X, self.response, self.loss, self.origin, theta, as_index(0), self.response.Y.shape[1],
             as_index(GRADIENT), self.block, self.block, self.work, gradient, self.unused,
         )  # fmt: skip
         for j in range(gradient.size):

@@ -61,7 +61,7 @@ def _clear(array: Array) -> None:
 
 @kernel
 def fit_by_cholesky(
-    X: RowMajor, Y: Array, s: Array, starts: Array, intercept: bool, l2: float, work: Scratch, fits: Fits
+    X: RowMajor, Y: Array, s: Array, starts: Array, intercept: bool, l2: Array, work: Scratch, fits: Fits
 ) -> int:
     """Returns the flags of `centre_products` over all the groups."""
     m, G, all_flags = X.p + len(Y), work.G, 0
@@ -94,7 +94,7 @@ def fit_by_cholesky(
 
 @kernel
 def fit_by_qr(
-    X: RowMajor, Y: Array, s: Array, starts: Array, chosen: Array, intercept: bool, l2: float,
+    X: RowMajor, Y: Array, s: Array, starts: Array, chosen: Array, intercept: bool, l2: Array,
     A: Array, work: Scratch, fits: Fits,
 ) -> None:  # fmt: skip
     """Solve the `chosen` groups again from their rows. A has room for the longest, and p more under a penalty."""
@@ -110,8 +110,8 @@ def fit_by_qr(
             for i in range(count):
                 value = X.values[(first + i) * X.stride + j] if j < p else Y[j - p, first + i]
                 A[j, i] = ((value - shift) - offset) * math.sqrt((s[first + i] if len(s) else 1.0) / total)
-            if l2 and j < p:
-                A[j, count + j] = math.sqrt(l2)
+            if j < p and l2[j]:
+                A[j, count + j] = math.sqrt(l2[j])
         pivoting.scale_columns(A, work.mean, work.basis, work.scale)
         rank = pivoting.reflect_columns(
             A, as_index(0), p if p < A.shape[1] else A.shape[1], work.basis, work.scale, work.x

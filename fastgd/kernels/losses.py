@@ -1,10 +1,6 @@
-"""The losses. A new one is a class with `terms` and a line in `FAMILIES`."""
+"""The compiled losses. Each is a class with `terms`, which a `Family` names."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from .elementary import exp, log, log1p
 from .jit import polymorphic
@@ -123,47 +119,3 @@ class Softmax(NamedTuple):
         first = load_like(work, (self.n_classes + a) * work.shape[1] + i, like)
         second = load_like(work, (self.n_classes + b) * work.shape[1] + i, like)
         return first * (1.0 - second if a == b else second)
-
-
-@dataclass(frozen=True)
-class Family:
-    """What the Python side needs to know of a loss."""
-
-    build: Callable[[float, int], Loss]  # from Huber's threshold and the number of classes
-    link: Callable[[Any], Any] | None = None  # mean to score; None where the loss depends on y - z alone
-    inverse_link: Callable[[Any], Any] | None = None
-    curvature: Callable[[Array], Array] | None = None  # the (k, k) curvature at k scores, if y has no say in it
-    takes_labels: bool = False
-    lowest_target: float = -np.inf
-    unbounded: str = ""  # why the optimum can lie at infinity
-
-
-def _log_odds(shares: Array) -> Array:
-    logs = np.log(shares)
-    return logs[1:] - logs[0] if len(shares) == 2 else logs - logs.mean()
-
-
-def _class_curvature(scores: Array) -> Array:
-    shares = np.exp(scores) / (np.exp(scores).sum() + (len(scores) == 1))
-    return np.diag(shares) - np.outer(shares, shares)
-
-
-FAMILIES = {
-    "squared_error": Family(lambda delta, k: SquaredError()),
-    "huber": Family(lambda delta, k: Huber(delta)),
-    "poisson": Family(
-        lambda delta, k: Poisson(),
-        np.log,
-        lambda z: np.exp(np.minimum(z, 709.0)),
-        curvature=lambda z: np.exp(z)[None],
-        lowest_target=0.0,
-        unbounded="some zero counts are perfectly separated from the rest (separation)",
-    ),
-    "log_loss": Family(
-        lambda delta, k: Logistic() if k == 2 else Softmax(k),
-        _log_odds,
-        curvature=_class_curvature,
-        takes_labels=True,
-        unbounded="the classes are separable, wholly or in part (perfect separation)",
-    ),
-}

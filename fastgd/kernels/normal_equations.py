@@ -100,13 +100,13 @@ def second_moment(G: Array, shift: Array, intercept: bool, i: int, j: int) -> fl
 
 
 @kernel
-def scale_gram(G: Array, shift: Array, intercept: bool, l2: float, L: Array, basis: Array, scale: Array) -> int:
+def scale_gram(G: Array, shift: Array, intercept: bool, l2: Array, L: Array, basis: Array, scale: Array) -> int:
     """Fill the lower triangle of L with the penalised Gram matrix of the columns that vary, and return their count."""
     rank = 0
     for j in range(len(basis)):
         size = second_moment(G, shift, intercept, j, j)
         if size > (EPSILON * shift[j]) ** 2:
-            basis[rank], scale[rank] = j, math.sqrt(size + l2)
+            basis[rank], scale[rank] = j, math.sqrt(size + l2[j])
             for i in range(rank):
                 L[rank, i] = second_moment(G, shift, intercept, j, basis[i]) / (scale[i] * scale[rank])
             L[rank, rank] = 1.0
@@ -126,12 +126,12 @@ def mirror(triangles: Array, out: Array) -> None:
 
 
 @kernel
-def complete(H: Array, free: Array, penalised: Array, l2: float) -> None:
+def complete(H: Array, free: Array, l2: Array) -> None:
     """Add the L2 penalty to a Hessian, and cut loose the parameters that may not move."""
     for i in range(len(H)):
         for j in range(0 if free[i] else len(H)):
             H[i, j] = H[j, i] = 0.0
-        H[i, i] += l2 * penalised[i]
+        H[i, i] += l2[i]
         H[i, i] = 1.0 if H[i, i] <= 0 else H[i, i]
 
 
@@ -268,7 +268,7 @@ def solve_moments(
 
 @kernel
 def correct(
-    sums: Array, G: Array, shift: Array, intercept: bool, l2: float, L: Array, rank: int, basis: Array,
+    sums: Array, G: Array, shift: Array, intercept: bool, l2: Array, L: Array, rank: int, basis: Array,
     scale: Array, x: Array, theta: Array, squares: Array,
 ) -> float:  # fmt: skip
     """Take one refinement step from the output of `gather_lanes`, and return its relative size."""
@@ -280,9 +280,9 @@ def correct(
         squares[a] = (sums[0, a, p + 1] + sums[1, a, p + 1]) / G[m, m] - level * level
         for i in range(rank):
             j = basis[i]
-            x[i] = ((sums[0, a, j] + sums[1, a, j]) / G[m, m] - G[m, j] * level - l2 * theta[a, j]) / scale[i]
+            x[i] = ((sums[0, a, j] + sums[1, a, j]) / G[m, m] - G[m, j] * level - l2[j] * theta[a, j]) / scale[i]
             size += (theta[a, j] * scale[i]) ** 2
-            squares[a] += l2 * theta[a, j] * theta[a, j]
+            squares[a] += l2[j] * theta[a, j] * theta[a, j]
         gain = substitute(L, rank, x)
         squares[a] = squares[a] - gain if gain < squares[a] else 0.0
         change = dot(x, 0, x, 0, rank)

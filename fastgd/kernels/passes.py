@@ -1,7 +1,9 @@
 """Full passes over the rows [first, last), each adding into its outputs.
 
-Y is (targets, n); s holds the weights, or is empty. Scratch arrays come from `scratch`.
+Y and s are a `Response`'s targets and weights. Scratch arrays come from `scratch`.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,17 @@ from .tiles import SIDE, STRIP
 VALUE, GRADIENT, DIAGONAL, BLOCKS, HESSIAN = range(-1, 4)  # how much a pass takes
 NONE_AHEAD, HALF_AHEAD, ALL_AHEAD = np.arange(3)  # see `load_block`; as literals, each would compile anew
 _LANE_NUMBERS = np.arange(float(LANES))
+
+
+class Response(NamedTuple):
+    """What each row has besides its columns."""
+
+    Y: Array  # (targets, n); class numbers for labels
+    weights: Array  # (n,), or empty
+    offset: Array  # (scores, n), or empty. A loss of the residual has it taken off Y instead
+
+    def of_target(self, target: int) -> Response:
+        return self if len(self.Y) == 1 else Response(self.Y[target : target + 1], self.weights, self.offset)
 
 
 def block_rows(n_lines: int, order: int, by_columns: bool = False) -> int:
@@ -113,14 +126,15 @@ def square_sums(
 
 @kernel
 def loss_sums(
-    X: Layout, y: Array, s: Array, loss: Loss, shift: Array, theta: Array, first: int, last: int,
+    X: Layout, response: Response, loss: Loss, shift: Array, theta: Array, first: int, last: int,
     order: int, block: Array, scaled: Array, work: Array, gradient: Array, second: Array,
 ) -> float:  # fmt: skip
-    """Return the summed loss of y - shift[p] at theta (k, p + 1), and add up its derivatives.
+    """Return the summed loss of the first target less shift[p] at theta (k, p + 1), and add up its derivatives.
 
     `second` takes a (2, p + 1) for each score under DIAGONAL, a triangle for each under BLOCKS, and one for each
     pair under HESSIAN. `work` has 2k + 2 lines. With one score, `scaled` may be `block`.
     """
+    y, s, offset = response
     k, total = n_scores(loss), 0.0
     halves = NONE_AHEAD if order >= BLOCKS else ALL_AHEAD if order == VALUE else HALF_AHEAD
     weights, h = work[2 * k], work[2 * k + 1]
@@ -129,6 +143,9 @@ def loss_sums(
         load_rows(X, s, start, rows, shift, block, 0, weights, halves)
         for a in range(k):
             score_block(X, start, rows, block, theta, a, work)
+            for i in range(0, rows if len(offset) else 0, LANES):
+                at = a * work.shape[1] + i
+                store(work, at, load(work, at) + load_first(offset, a * offset.shape[1] + start + i, rows - i))
         value = splat(0.0)
         for i in range(0, rows, LANES):
             prefetch(y, start + i + 2 * rows)

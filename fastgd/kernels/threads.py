@@ -1,39 +1,73 @@
 """The one thread pool, and sums over rows that do not depend on how many threads take part."""
 
+import functools
 import itertools
 import math
 import os
+import queue
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
+lazy import joblib
 
 BURST_SECONDS = 0.03  # estimated work in one kernel call, so that Ctrl-C is heard
 _DISPATCH_SECONDS = 40e-6
 _MOST_PARTS = 128
 _ROW_MULTIPLE = 256
 
-Spans = Iterator[tuple[int, int]]
+type Spans = Iterator[tuple[int, int]]
 
 
-def _start_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(_MOST_PARTS, thread_name_prefix="fastgd")  # threads start only when needed
+class _Pool:
+    """Daemon threads. The standard library's pool refuses work, and cannot even be imported, once the main thread ends."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._jobs: queue.SimpleQueue[tuple[Future[None], Callable[[], None]]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, job: Callable[[], None]) -> Future[None]:
+        future: Future[None] = Future()
+        self._jobs.put((future, job))
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="fastgd", daemon=True).start()
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            _settle(*self._jobs.get())
+            self._idle.release()
 
 
-_pool: ThreadPoolExecutor
-_start_pool()
+def _settle(future: Future[None], job: Callable[[], None]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
+
+
+_pool = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_pool)
+    os.register_at_fork(after_in_child=_pool.reset)
+
+
+@functools.cache
+def _cpu_quota() -> int:
+    """joblib reads a container's quota, which the standard library does not."""
+    return joblib.cpu_count()
 
 
 def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`; a negative one counts back from the cores that this process may use."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = min(os.process_cpu_count() or 1, _cpu_quota())
     for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
         limit = os.environ.get(name, "").partition(",")[0].strip()
         if limit.isdigit() and int(limit) > 0:

@@ -26,7 +26,7 @@ def _gather(rows: Rows, order: Array) -> tuple[RowMajor, Array, Array]:
     """X, Y and the weights of those rows, packed. X must be in a layout that `by_rows` gives."""
     X, n, p = rows.X, len(order), rows.X.p
     values, Y, weights = np.empty(n * p), np.empty((len(rows.Y), n)), np.empty(n if len(rows.weights) else 0)
-    if X.sparse:
+    if not X.is_dense:
         values[:] = X.take(order).dense().ravel()
     else:
         groups.gather(X.layout, order, values)
@@ -35,7 +35,7 @@ def _gather(rows: Rows, order: Array) -> tuple[RowMajor, Array, Array]:
     return RowMajor(frozen(values), p, p), frozen(Y), frozen(weights)
 
 
-def fit_each(rows: Rows, order: Array, starts: Array, l2: float, intercept: bool) -> Fits:
+def fit_each(rows: Rows, order: Array, starts: Array, l2: Array, intercept: bool) -> Fits:
     """Threads take spans of the sorted rows, each with the groups that start in it."""
     n_groups, p, k = len(starts) - 1, rows.X.p, len(rows.Y)
     fits = Fits(
@@ -61,7 +61,7 @@ def fit_each(rows: Rows, order: Array, starts: Array, l2: float, intercept: bool
             size_classes = np.frexp(sizes[rough])[1]  # so that one long group does not slow the short ones
             for size_class in np.unique(size_classes):
                 chosen = rough[size_classes == size_class]
-                A = np.empty((p + k, sizes[chosen].max() + p * bool(l2)))
+                A = np.empty((p + k, sizes[chosen].max() + p * l2.any()))
                 groups.fit_by_qr(*data, chosen, intercept, l2, A, work, out)
         return np.array([flags & (NOT_FINITE | FLAT)])
 

@@ -57,7 +57,7 @@ class _DoubleDouble:
 
 def _residual_sums(rows: Rows, theta: Array, shift: Array) -> _DoubleDouble:
     X, k, p = rows.X, len(theta), rows.X.p
-    if X.sparse:
+    if not X.is_dense:
         total = _DoubleDouble(np.zeros((2, k, p + 2)))
         for part in rows.slabs():
             total += _residual_sums(part, theta, shift)
@@ -75,7 +75,7 @@ def _residual_sums(rows: Rows, theta: Array, shift: Array) -> _DoubleDouble:
     return over_rows(task, X.n, 3 * X.seconds(k), rows.n_jobs)
 
 
-def solve(source: Source, moments: Moments, l2: float, intercept: bool) -> Solution:
+def solve(source: Source, moments: Moments, l2: Array, intercept: bool) -> Solution:
     """From full moments."""
     p, k = source.description.p, source.description.n_targets
     L, basis, scale = np.zeros((p, p)), np.empty(p, np.intp), np.empty(p)
@@ -86,6 +86,8 @@ def solve(source: Source, moments: Moments, l2: float, intercept: bool) -> Solut
         solution.error = normal_equations.solve_moments(
             moments.table, moments.shift, intercept, *factor, np.empty(p), solution.theta, solution.squares
         )
+        if source.description.rounding is not None and _may_be_rounding(factor, moments, source.description.rounding):
+            solution.error = math.inf
     is_rough = solution.error > ENOUGH or min(solution.squares.tolist()) < 0
     if solution.error < math.inf and not (is_rough and moments.r_factor is not None):
         _refine(source, moments, l2, intercept, solution, is_rough)
@@ -93,18 +95,34 @@ def solve(source: Source, moments: Moments, l2: float, intercept: bool) -> Solut
 
     if (r_factor := moments.r_factor) is None:
         r_factor = (
-            r_factor_of_rows(source, moments.shift, moments.offset)
+            r_factor_of_rows(source, moments.shift, moments.shifted_mean)
             if isinstance(source, Rows)
             else r_factor_of_moments(moments)
         )
-    pivoted = pivot_r_factor(r_factor, moments, p, l2, intercept)
+    pivoted = pivot_r_factor(r_factor, moments, l2, source.description.column_rounding(), intercept)
     solution = pivoted.basic_solution()
     _refine(source, moments, l2, intercept, solution, solution.error > ENOUGH)
     pivoted.shorten(solution.theta)
     return solution
 
 
-def _refine(source: Source, moments: Moments, l2: float, intercept: bool, solution: Solution, is_rough: bool) -> None:
+def _may_be_rounding(factor: Factor, moments: Moments, rounding: Array) -> bool:
+    """Whether the weakest combination of the columns could be no more than the rounding of a type like float32."""
+    columns = factor.basis[: factor.rank]
+    noise = rounding[columns] ** 2 * (moments.variance + moments.mean**2)[columns] / factor.scale[: factor.rank] ** 2
+    return normal_equations.amplification(factor.L, factor.rank, np.empty(len(factor.L))) * noise.sum() > 0.1
+
+
+def _remove_rounding(lines: Array, mean: Array, rounding: Array) -> None:
+    """Make exact the dependences among these columns that hold to within their rounding. `mean` was taken off them."""
+    size = np.sqrt(np.einsum("ij,ij->i", lines, lines) + mean * mean)
+    noise = np.maximum(rounding, pivoting.RANK_TOLERANCE) * np.where(size > 0, size, 1.0)
+    axes, strengths, _ = np.linalg.svd(lines / noise[:, None], full_matrices=False)
+    weak = axes[:, strengths < np.abs(axes).sum(axis=0) / 2]  # each value may be off by half a unit
+    lines -= (noise[:, None] * weak) @ (weak.T @ (lines / noise[:, None]))
+
+
+def _refine(source: Source, moments: Moments, l2: Array, intercept: bool, solution: Solution, is_rough: bool) -> None:
     """Small problems get every digit, since it costs them next to nothing."""
     is_small = isinstance(source, Rows) and source.X.n * source.X.p <= SMALL
     if not source.repeatable or not (is_rough or is_small):
@@ -130,7 +148,9 @@ def _bursts(first: int, last: int, work_each: int) -> Iterator[tuple[int, int]]:
 class Pivoted:
     """A pivoted QR factorisation of A, as `kernels.pivoting` describes it."""
 
-    def __init__(self, A: Array, p: int, mean: Array) -> None:
+    def __init__(self, A: Array, p: int, mean: Array, rounding: Array | None = None) -> None:
+        if rounding is not None and rounding.max(initial=0.0) > normal_equations.EPSILON:
+            _remove_rounding(A[:p], mean[:p], rounding)
         self.A, self.mean, self.basis, self.scale, self.rank = A, mean, np.empty(p, np.intp), np.empty(p), 0
         pivoting.scale_columns(A, mean, self.basis, self.scale)
         for _, most in _bursts(0, min(p, A.shape[1]), A.size):
@@ -154,9 +174,9 @@ class Pivoted:
             pivoting.shorten(self.A, rank, self.basis, self.mean, K, np.empty(p), theta)
 
 
-def pivot_r_factor(r_factor: Array, moments: Moments, p: int, l2: float, intercept: bool) -> Pivoted:
-    """From a root of the centred moments, with a row for the means if there is no intercept, and p for a penalty."""
-    mean = moments.mean
+def pivot_r_factor(r_factor: Array, moments: Moments, l2: Array, rounding: Array, intercept: bool) -> Pivoted:
+    """From an R factor of the centred moments, with a row for the means if there is no intercept, and p for a penalty."""
+    mean, p = moments.mean, len(l2)
     lines = [r_factor / math.sqrt(moments.total)] + ([] if intercept else [mean[None]])
-    A = triangle(np.vstack([*lines, math.sqrt(l2) * np.eye(p, len(mean))])) if l2 else np.vstack(lines)
-    return Pivoted(np.ascontiguousarray(A.T), p, mean * intercept)
+    A = triangle(np.vstack([*lines, np.sqrt(l2)[:, None] * np.eye(p, len(mean))])) if l2.any() else np.vstack(lines)
+    return Pivoted(np.ascontiguousarray(A.T), p, mean * intercept, rounding)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.matrices import is_tiny
 from ..data.rows import Rows
 from ..kernels import normal_equations, passes
 from ..kernels.normal_equations import EPSILON, FAR, FLAT, NOT_FINITE, OFF_CENTRE, SMALLEST_VARIANCE
@@ -17,7 +18,7 @@ from .qr import r_factor_of_rows, triangle
 
 @dataclass
 class Moments:
-    """The weighted moments of the m columns of [X, Y]. A mean is shift + offset, in two parts to keep its digits.
+    """The weighted moments of the m columns of [X, Y]. A mean is shift + shifted_mean, in two parts to keep its digits.
 
     `table` is as `centre_products` leaves it or, unless `full`, as `centre_squares` does.
     """
@@ -29,6 +30,7 @@ class Moments:
     dropped: int = 0
     entries: int = 0
     lightest: float = 1.0
+    mean_offset: float = 0.0  # of the rows' offsets
     class_weights: dict[Any, float] | None = None
     typical: Array | None = None  # (2, targets): a sample's median, and its median distance from that
     r_factor: Array | None = None  # R with RᵀR = total·covariance, to the digits of the data rather than of its squares
@@ -39,13 +41,13 @@ class Moments:
         return float(self.table[m if self.full else 0, m])
 
     @property
-    def offset(self) -> Array:
+    def shifted_mean(self) -> Array:
         m = len(self.shift)
         return self.table[m if self.full else 0, :m]
 
     @property
     def mean(self) -> Array:
-        return self.shift + self.offset
+        return self.shift + self.shifted_mean
 
     @property
     def covariance(self) -> Array:
@@ -68,6 +70,12 @@ class Moments:
             self.shift, np.array([self.table[m, : m + 1], self.table.diagonal()[: m + 1]]), False, self.count
         )
 
+    def recentred(self, typical: Moments) -> Moments:
+        """With the means and variances of some typical rows, to centre and scale by, and no covariances."""
+        table = typical.diagonal().table.copy()
+        table[0, len(self.shift)] = self.total
+        return replace(self, shift=typical.shift, table=table, full=False, r_factor=None)
+
     def select(self, columns: list[int]) -> Moments:
         lines, m = [*columns, len(self.shift)], len(columns)
         table = np.zeros((passes.product_width(m + 1),) * 2 if self.full else (2, m + 1))
@@ -87,15 +95,17 @@ class Moments:
             first.shift, first.table.copy(), self.full, self.count + other.count, self.dropped + other.dropped
         )
         merged.typical = first.typical
+        merged.mean_offset = first.mean_offset
         merged.entries, merged.r_factor, merged.lightest = self.entries + other.entries, first.r_factor, first.lightest
         if self.class_weights is not None and other.class_weights is not None:
             own, theirs = self.class_weights, other.class_weights
             merged.class_weights = {label: own.get(label, 0.0) + theirs.get(label, 0.0) for label in own | theirs}
         if second.total > 0:
-            share, gap = second.total / total, (second.shift - first.shift) + (second.offset - first.offset)
+            share, gap = second.total / total, (second.shift - first.shift) + (second.shifted_mean - first.shifted_mean)
             spread = np.outer(gap, gap) if self.full else gap * gap
             merged.covariance[...] = (1 - share) * (first.covariance + share * spread) + share * second.covariance
-            merged.offset[:] += share * gap
+            merged.mean_offset += share * (second.mean_offset - first.mean_offset)
+            merged.shifted_mean[:] += share * gap
             merged.table[m if self.full else 0, m] = total
             merged.lightest = min(self.lightest, other.lightest)
             if first.r_factor is not None and second.r_factor is not None:
@@ -121,9 +131,11 @@ def take_moments(rows: Rows, full: bool, with_r_factor: bool = False, robustly: 
         if flags & NOT_FINITE or not flags & OFF_CENTRE:
             break
         shift = moments.mean  # the first rows were not typical
-        if X.sparse:
-            shift[:p] = sparse_shift(moments, p)
-            if (shift[:p] == moments.shift[:p]).all() and (moments.offset[p:] ** 2 <= FAR * moments.variance[p:]).all():
+        if not X.is_dense:
+            shift[:p] = X.affordable_shift(shift[:p], moments.variance[:p])
+            if (shift[:p] == moments.shift[:p]).all() and (
+                moments.shifted_mean[p:] ** 2 <= FAR * moments.variance[p:]
+            ).all():
                 break
     if flags & (NOT_FINITE | FLAT):
         _refuse_extremes(rows, moments)
@@ -135,13 +147,17 @@ def take_moments(rows: Rows, full: bool, with_r_factor: bool = False, robustly: 
         moments.class_weights = dict(zip(classes, totals.tolist()))
         if len(rows.weights):
             moments.lightest = float(rows.weights.min(where=rows.weights > 0, initial=np.inf))
+    if len(rows.response.offset) and moments.count:
+        moments.mean_offset = float(np.average(rows.response.offset.mean(axis=0), weights=rows.weights_or_ones()))
     if robustly and moments.count:
         counted = rows.Y[:, rows.weights > 0] if moments.count < X.n else rows.Y
         moments.typical = np.transpose([_median_and_spread(y[:: 1 + len(y) // 1000]) for y in counted])
     if with_r_factor:
         moments.r_factor = _r_factor_of_covariance(moments)
         moments.r_factor = (
-            r_factor_of_rows(rows, moments.shift, moments.offset) if moments.r_factor is None else moments.r_factor
+            r_factor_of_rows(rows, moments.shift, moments.shifted_mean)
+            if moments.r_factor is None
+            else moments.r_factor
         )
     return moments
 
@@ -150,12 +166,6 @@ def _median_and_spread(values: Array) -> tuple[float, float]:
     median = np.sort(values)[len(values) // 2]
     distances = np.sort(np.abs(values[values != median] - median))
     return median, distances[(len(distances) - 1) // 2] if len(distances) else 0.0
-
-
-def sparse_shift(moments: Moments, p: int) -> Array:
-    """The means of the columns that are far from zero, and so all but full already."""
-    mean = moments.mean[:p]
-    return np.where(mean * mean > FAR * moments.variance[:p], mean, 0.0)
 
 
 def _sums(rows: Rows, shift: Array, full: bool) -> Array:
@@ -183,28 +193,19 @@ def _refuse_extremes(rows: Rows, moments: Moments) -> None:
         name = rows.column_name(int(np.isfinite(variance).argmin()))
         raise ValueError(f"{name} has values too large to square (the limit is about 1e150); rescale it")
     flat, p = np.flatnonzero((variance < SMALLEST_VARIANCE) & (np.abs(moments.shift) < 1e-100)), rows.X.p
-    tiny = [j for j in flat[flat >= p] if _is_tiny(rows.Y[j - p]).any()]
-    if rows.X.sparse:
-        tiny += (
-            np.intersect1d(flat, rows.X.layout.columns[_is_tiny(rows.X.layout.values)]).tolist() if flat[0] < p else []
-        )
-    else:
-        tiny += [j for j in flat[flat < p] if _is_tiny(rows.X.select([j]).dense()).any()]
+    tiny = [j for j in flat[flat >= p] if is_tiny(rows.Y[j - p]).any()]
+    tiny += rows.X.tiny_columns(flat[flat < p]) if flat[0] < p else []
     if tiny:
         raise ValueError(
             f"{rows.column_name(int(tiny[0]))} has values too small to square (the limit is about 1e-140); rescale it"
         )
 
 
-def _is_tiny(values: Array) -> Array:
-    return (values != 0) & (values > -1e-100) & (values < 1e-100)
-
-
 def _r_factor_of_covariance(moments: Moments) -> Array | None:
     """The Cholesky factor, if the columns are so well conditioned that it loses nothing that matters."""
     m = len(moments.shift)
     L, basis, scale = np.zeros((m, m)), np.empty(m, np.intp), np.empty(m)
-    rank = normal_equations.scale_gram(moments.table, moments.shift, True, 0.0, L, basis, scale)
+    rank = normal_equations.scale_gram(moments.table, moments.shift, True, np.zeros(m), L, basis, scale)
     if not factor_in_place(L, rank) or normal_equations.amplification(L, rank, np.empty(m)) > 1e4:
         return None
     r_factor = np.zeros((rank, m))

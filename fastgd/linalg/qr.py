@@ -44,7 +44,7 @@ def r_factor_of_rows(rows: Rows, shift: Array, offset: Array) -> Array:
     if n < 2 * m or n * m <= SMALL:  # a copy is then no larger than R, or quicker than compiling
         centred = np.column_stack([rows.X.dense(), rows.Y.T]) - shift - offset
         return triangle(centred * np.sqrt(rows.weights_or_ones())[:, None])
-    parts = rows.slabs(least_rows=8 * m) if rows.X.sparse else [rows]
+    parts = rows.slabs(least_rows=8 * m) if not rows.X.is_dense else [rows]
     return functools.reduce(operator.iadd, (_reflected(part, shift, offset) for part in parts)).R[:m, :m]
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.matrices import Matrix, frozen, pass_seconds
+from ..data.matrices import Matrix, frozen
 from ..data.rows import Rows
 from ..data.sparse import SparseMatrix
 from ..kernels import normal_equations, passes
@@ -14,7 +14,7 @@ from ..kernels.simd import Array, padded
 from ..kernels.threads import Spans, over_rows
 from .least_squares import Pivoted, Solution
 from .loss_sums import combine_rows
-from .moments import Moments, sparse_shift
+from .moments import Moments
 from .preconditioners import Cholesky, inner
 from .qr import triangle
 
@@ -47,7 +47,7 @@ def solve_wide(rows: Rows, moments: Moments, l2: float, intercept: bool) -> Solu
     if found is None:
         lines = centred(rows.X.dense() - mean[:p]).T
         if not l2:
-            pivoted = Pivoted(np.ascontiguousarray(np.vstack([lines, targets.T])), p, mean)
+            pivoted = Pivoted(np.ascontiguousarray(np.vstack([lines, targets.T])), p, mean, rows.description.rounding)
             solution = pivoted.basic_solution()
             pivoted.shorten(solution.theta)
             return Solution(solution.theta, solution.squares, solution.rank, None)
@@ -76,7 +76,7 @@ def factor_row_products(
 ) -> RowProducts | None:
     """None where they are singular. Sparse rows are not centred."""
     X, spread = rows.X, float(moments.variance[: rows.X.p].sum())
-    shift = (sparse_shift(moments, X.p) if X.sparse else moments.mean[: X.p]) * intercept
+    shift = X.affordable_shift(moments.mean[: X.p], moments.variance[: X.p]) * intercept
     if inner(shift, shift) > _FARTHEST * spread:
         return None
     shifted = X.shifted(shift)
@@ -104,7 +104,7 @@ def _dense_row_products(X: Matrix, shift: Array, n_jobs: int | None) -> Array:
                 passes.add_block_products(in_cache, block, padded(count), G)
         return G
 
-    upper, K = over_rows(task, X.p, pass_seconds(X.p, X.entries, False, 1, 1), n_jobs, n * n * 1e-9), np.empty((n, n))
+    upper, K = over_rows(task, X.p, X.pass_seconds(X.p, X.entries, 1, 1), n_jobs, n * n * 1e-9), np.empty((n, n))
     normal_equations.mirror(upper[None], K[None])
     return K
 

@@ -1,34 +1,35 @@
 """A function with derivatives. Full-batch solvers see this, never the data."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels.passes import GRADIENT, HESSIAN
 from ..kernels.simd import Array
-from ..linalg import preconditioners
-from ..linalg.preconditioners import Preconditioner
+from ..linalg.preconditioners import Cholesky, Identity, Preconditioner
+from ..model.penalty import Penalty
+
+NO_CURVATURE = np.empty((0, 0, 0))
 
 
 class Point(NamedTuple):
     theta: Array  # flat
     value: float
-    gradient: Array  # of all but the L1 part
+    gradient: Array  # of all that is smooth
     order: int = GRADIENT
-    second: Any = None  # the second derivatives that `order` asked for
+    second: Array = NO_CURVATURE  # the second derivatives that `order` asked for
 
 
 class Objective:
     """What a solver may ask of the function that it minimises."""
 
     shape: tuple[int, int]
-    penalised: Array  # flat masks of ones and zeros
-    free: Array
-    l1 = 0.0
-    l2 = 0.0
+    penalty: Penalty  # on the flat parameters
+    free: Array  # one where a parameter may move, and zero where not
     null = 0.0  # the scale of the objective: about its value with no columns
     separation_floor = 0.0  # a value that only separable classes can get under
+    convexity = 0.0  # the least curvature that the penalty guarantees
     is_quadratic = False
     target = 0
 
@@ -43,14 +44,10 @@ class Objective:
 
     def preconditioner(self, point: Point, damping: float = 0.0) -> Preconditioner:
         """From whatever second derivatives the point has."""
-        return (
-            preconditioners.Cholesky(self.hessian(point), damping)
-            if point.order == HESSIAN
-            else preconditioners.Identity()
-        )
+        return Cholesky(self.hessian(point), damping) if point.order == HESSIAN else Identity()
 
     def cost(self, order: int) -> float:
-        """Of making a metric of this order, in gradient evaluations; infinite if it is out of reach."""
+        """Of making a preconditioner of this order, in gradient evaluations; infinite if it is out of reach."""
         return math.inf
 
     def noise(self, value: float) -> float:
@@ -65,19 +62,20 @@ class Objective:
         """Whether the step may change some row's curvature so much that the quadratic model is void."""
         return False
 
+    def is_flat_along(self, direction: Array, curvature: float) -> bool:
+        """Whether this second derivative along `direction` is no more than rounding."""
+        return False
+
     def to_user(self, theta: Array) -> Array:
         return theta.reshape(self.shape).copy()
 
     def from_user(self, parameters: Array) -> Array:
         return parameters.ravel().copy()
 
-    def movable(self, point: Point, pseudo_gradient: Array) -> Array | None:
-        """Under L1, all but the coefficients that the penalty holds at zero."""
-        return (point.theta != 0) | (pseudo_gradient != 0) | (self.penalised == 0) if self.l1 else None
-
-    def pseudo_gradient(self, point: Point) -> Array:
+    def violation(self, point: Point) -> Array:
         """The subgradient nearest to zero."""
-        if not self.l1:
-            return point.gradient
-        l1, gradient = self.l1 * self.penalised, point.gradient
-        return np.where(point.theta == 0, gradient - np.clip(gradient, -l1, l1), gradient + l1 * np.sign(point.theta))
+        return self.penalty.violation(point.theta, point.gradient)
+
+    def movable(self, point: Point, violation: Array) -> Array | None:
+        """All but the parameters that a kink holds; None where there are no kinks."""
+        return (violation != 0) | ~self.penalty.is_at_kink(point.theta) if self.penalty.has_kinks else None

@@ -1,25 +1,23 @@
-"""Orthonormal changes of basis, which an L2 penalty does not mind, for columns that scaling cannot condition."""
+"""Orthonormal changes of basis, which a plain ridge does not mind, for columns that scaling cannot condition."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from ..data.matrices import DenseMatrix
-from ..data.rows import Description, Rows, Source
+from ..data.rows import Rows, Source, mapped
 from ..data.sparse import append_columns
 from ..kernels.simd import Array
-from ..linalg.moments import Moments, take_moments
-from ..model.options import Options
+from ..model.penalty import Penalty
 from .glm import LinearObjective
+from .problem import Problem
 
 
 class Rotation:
-    """A source in another basis, and the maps of parameters (k, columns + 1) to and from it."""
+    """A problem in another basis, and the maps of parameters (k, columns + 1) to and from it."""
 
-    def __init__(self, source: Source, given: Moments) -> None:
-        self.source, self.moments = source, replace(source.reduce(take_moments, False), typical=given.typical)
+    def __init__(self, given: Problem, source: Source, penalty: Penalty) -> None:
+        self.problem = given.on(source, penalty, full=False)
 
     def rotated(self, parameters: Array) -> Array:
         raise NotImplementedError
@@ -27,8 +25,9 @@ class Rotation:
     def unrotated(self, parameters: Array) -> Array:
         raise NotImplementedError
 
-    def objective(self, options: Options, target: int, delta: float) -> RotatedObjective:
-        return RotatedObjective(self, options, target, delta)
+    def objective(self, problem: Problem, target: int) -> RotatedObjective:
+        """`problem` is ours, perhaps with other families."""
+        return RotatedObjective(problem, target, self)
 
 
 @dataclass
@@ -40,65 +39,41 @@ class ColumnRotation:
     shift: Array
     Q: Array
 
-    def apply(self, rows: Rows) -> Rows:
+    def __call__(self, rows: Rows) -> Rows:
         X = rows.select(self.columns).X
         lines = np.zeros((self.Q.shape[1], X.p + 1))
         lines[:, :-1] = self.Q.T
-        Z = (DenseMatrix(X.dense()) if X.sparse else X).scores(lines, self.shift, rows.n_jobs)
+        Z = (X if X.is_dense else DenseMatrix(X.dense())).scores(lines, self.shift, rows.n_jobs)
         return rows.with_columns(append_columns(rows.X.select(self.kept), Z) if len(self.kept) else DenseMatrix(Z))
 
 
-def _on_turned(rows: Rows, columns_rotation: ColumnRotation, task: Callable[..., Any], *arguments: Any) -> Any:
-    return task(columns_rotation.apply(rows), *arguments)
-
-
-class _RotatedChunks:
-    repeatable = True
-
-    def __init__(self, source: Source, columns_rotation: ColumnRotation) -> None:
-        self._source, self._turn, kept = source, columns_rotation, len(columns_rotation.kept)
-        self.description: Description = replace(
-            source.description,
-            p=kept + columns_rotation.Q.shape[1],
-            schema=None,
-            sparse=source.description.sparse and kept > 0,
-        )
-
-    def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
-        return self._source.reduce(_on_turned, self._turn, task, *arguments)
-
-
 class Basis(Rotation):
-    """Rows in memory are turned once, into a copy; chunks are turned on each pass."""
+    """Some columns rotated. They must share one L2 strength, and have no kinks."""
 
-    def __init__(
-        self, source: Source, moments: Moments, columns_rotation: ColumnRotation, turned: Rows | None = None
-    ) -> None:
-        turned = turned or (columns_rotation.apply(source) if isinstance(source, Rows) else None)
-        super().__init__(turned or _RotatedChunks(source, columns_rotation), moments)
-        self.columns_rotation, self.p = columns_rotation, source.description.p
+    def __init__(self, given: Problem, rotation: ColumnRotation, rotated: Rows | None = None) -> None:
+        self.rotation = rotation
+        self.p = given.description.p
+        alike = np.append(rotation.kept, rotation.columns[: rotation.Q.shape[1]])
+        layout = given.description.layout if len(rotation.kept) else DenseMatrix
+        description = replace(given.description, p=len(alike), schema=None, layout=layout, rounding=None)
+        super().__init__(given, rotated or mapped(given.source, rotation, description), given.penalty.select(alike))
 
     def rotated(self, parameters: Array) -> Array:
-        columns_rotation, coef = self.columns_rotation, parameters[:, self.columns_rotation.columns]
-        return np.column_stack(
-            [
-                parameters[:, columns_rotation.kept],
-                coef @ columns_rotation.Q,
-                parameters[:, -1] + coef @ columns_rotation.shift,
-            ]
-        )
+        rotation, coef = self.rotation, parameters[:, self.rotation.columns]
+        intercept = parameters[:, -1] + coef @ rotation.shift
+        return np.column_stack([parameters[:, rotation.kept], coef @ rotation.Q, intercept])
 
     def unrotated(self, parameters: Array) -> Array:
-        columns_rotation, out = self.columns_rotation, np.zeros((len(parameters), self.p + 1))
-        out[:, columns_rotation.kept] = parameters[:, : len(columns_rotation.kept)]
-        out[:, columns_rotation.columns] = coef = parameters[:, len(columns_rotation.kept) : -1] @ columns_rotation.Q.T
-        out[:, -1] = parameters[:, -1] - coef @ columns_rotation.shift
+        rotation, out = self.rotation, np.zeros((len(parameters), self.p + 1))
+        out[:, rotation.kept] = parameters[:, : len(rotation.kept)]
+        out[:, rotation.columns] = coef = parameters[:, len(rotation.kept) : -1] @ rotation.Q.T
+        out[:, -1] = parameters[:, -1] - coef @ rotation.shift
         return out
 
 
 class RotatedObjective(LinearObjective):
-    def __init__(self, rotation: Rotation, options: Options, target: int, delta: float) -> None:
-        super().__init__(rotation.source, rotation.moments, options, target, delta)
+    def __init__(self, problem: Problem, target: int, rotation: Rotation) -> None:
+        super().__init__(problem, target)
         self.rotation = rotation
 
     def to_user(self, theta: Array) -> Array:

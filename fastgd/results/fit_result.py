@@ -9,18 +9,18 @@ import numpy as np
 
 from ..data.partitions import is_dask, map_rows
 from ..data.rows import Description
-from ..kernels.losses import FAMILIES
 from ..kernels.simd import Array
+from ..model.families import FAMILIES, Family
 from ..solvers.driver import Trace
 from . import storage
 from .inference import Evidence, summarise
-from .prediction import class_probabilities, from_scores, linear_scores
+from .prediction import from_scores, linear_scores
 
 _WIDEST_EQUATION = 8  # columns
 _LONGEST_TABLE = 40
 
 
-@storage.storable(Description, Trace, Evidence)
+@storage.storable(Description, Trace, Evidence, *FAMILIES.values())
 @dataclass(repr=False, eq=False)
 class FitResult:
     """What `fit` returns.
@@ -51,7 +51,7 @@ class FitResult:
 
     parameters: Array  # (k, p + 1), the intercept last
     description: Description
-    loss: str
+    families: list[Family]  # one for each target
     solver: str
     objective: float
     converged: bool
@@ -59,11 +59,30 @@ class FitResult:
     rank: int | None
     n_rows: int
     n_dropped: int
-    huber_delta: Any
     trace: Trace
     evidence: Evidence
     settings: dict[str, Any]  # the options that `resume` keeps
     checkpoint: list[dict[str, Any]]
+    file_format: dict[str, Any] | None = None  # how the command line read the file that was fitted
+
+    @property
+    def family(self) -> Family:
+        return self.families[0]
+
+    @property
+    def loss(self) -> str:
+        return self.family.name
+
+    def _parameter(self, name: str) -> float | list[float] | None:
+        """Of the loss: a number, or one for each of several targets."""
+        if name not in self.family.parameters:
+            return None
+        values = [float(getattr(family, name)) for family in self.families]
+        return values[0] if self.description.flat_target else values
+
+    @property
+    def huber_delta(self) -> float | list[float] | None:
+        return self._parameter("huber_delta")
 
     @property
     def _is_flat(self) -> bool:
@@ -108,13 +127,13 @@ class FitResult:
                 () if self.classes is not None else self.coef.shape[:-1],
                 self.classes,
             )
-        return from_scores(self.description, self.loss, linear_scores(self.description, self.parameters, X))
+        return from_scores(self.description, self.family, linear_scores(self.description, self.parameters, X))
 
     def predict_proba(self, X: Any) -> Any:
         """The probability of each of `classes`, shape (n, number of classes)."""
         if is_dask(X) and self.classes is not None:
             return map_rows(self._without_record().predict_proba, X, self.classes.shape)
-        return class_probabilities(self.loss, linear_scores(self.description, self.parameters, X))
+        return self.family.probabilities(linear_scores(self.description, self.parameters, X))
 
     def _without_record(self) -> FitResult:
         return replace(self, trace=Trace(), evidence=Evidence(0.0, []), checkpoint=[])
@@ -132,11 +151,11 @@ class FitResult:
         storage.save(self, path)
 
     def check(self) -> None:
-        self.description.check(self.loss, self.parameters)
+        self.description.check(self.family, self.parameters)
 
     def _left_side(self, name: str) -> str:
         if self.classes is None:
-            return f"log({name})" if FAMILIES[self.loss].link else name
+            return f"log({name})" if self.family.link_name else name
         target = (self.description.target_names or ["y"])[0]
         return f"{'log-odds' if len(self.classes) == 2 else 'score'}({target} is {name})"
 

@@ -11,10 +11,11 @@ from ..kernels.simd import Array
 from ..linalg.least_squares import Factor
 from ..linalg.moments import Moments
 from ..linalg.preconditioners import Cholesky
-from ..model.options import Options
 from ..objectives.glm import LinearObjective
 from ..solvers.base import Solver
 from ..solvers.lstsq import Direct
+from ..solvers.solve import Outcome
+from ..solvers.status import Status
 
 _ALIASED = "some columns are aliased (constant, or combinations of others), so their effects cannot be told apart"
 
@@ -54,17 +55,18 @@ class Evidence:
         self.moments = self.factor = None
 
 
-def gather_evidence(solver: Solver, moments: Moments, options: Options, objectives: list[float]) -> Evidence:
-    evidence = Evidence(moments.total, objectives, moments)
-    if options.alpha:
+def gather_evidence(outcome: Outcome) -> Evidence:
+    problem, solver, moments = outcome.problem, outcome.solver, outcome.problem.moments
+    evidence = Evidence(moments.total, outcome.values, moments)
+    if not problem.penalty.is_absent:
         evidence.withheld = "the fit is penalised, which biases the coefficients"
-    elif options.loss not in ("squared_error", "poisson", "log_loss"):
-        evidence.withheld = f"classical errors do not hold for loss={options.loss!r}"
-    elif not solver.converged:
+    elif problem.family.is_robust:
+        evidence.withheld = f"classical errors do not hold for loss={problem.family.name!r}"
+    elif outcome.status is not Status.CONVERGED:
         evidence.withheld = "the fit did not converge, or was not tested"
     elif solver.name == "sgd":
         evidence.withheld = "sgd stops near the optimum, not at it; use solver='auto'"
-    elif isinstance(direct := solver.members[0].convergence.reference or solver, Direct):
+    elif isinstance(direct := solver.members[0].most_exact, Direct):
         assert direct.solution is not None
         evidence.factor = direct.solution.factor
         if evidence.factor is None or direct.solution.rank < len(evidence.factor.basis):
@@ -88,7 +90,7 @@ def _errors_from_hessian(solver: Solver) -> Array | str:
         return "softmax coefficients are defined only up to what is common to all classes"
     if not objective.free[:-1].all():
         return _ALIASED
-    point = getattr(solver.convergence.reference or solver, "point", None)
+    point = getattr(solver.most_exact, "point", None)
     if point is None or point.order != HESSIAN:
         if objective.cost(HESSIAN) > 60:
             return "there are too many columns to form their covariance unasked; use solver='newton'"
@@ -100,7 +102,7 @@ def _errors_from_hessian(solver: Solver) -> Array | str:
     if len(to_user) < to_user.shape[1]:
         return _ALIASED
     inverse = solve_triangular(factor.lower, factor.scale[:, None] * to_user, lower=True, check_finite=False)
-    return np.sqrt((inverse**2).sum(axis=0) / objective.moments.total)
+    return np.sqrt((inverse**2).sum(axis=0) / objective.problem.moments.total)
 
 
 @functools.cache
@@ -135,7 +137,7 @@ def summarise(result: Any) -> Any:
     from scipy import special
 
     evidence, settings = result.evidence, result.settings
-    has_intercept, is_linear = settings.get("fit_intercept", True), result.loss == "squared_error"
+    has_intercept, is_linear = settings.get("fit_intercept", True), result.family.is_quadratic
     evidence.settle(has_intercept)
     theta = result.parameters[:, : result.description.p + has_intercept]
     freedom = evidence.total_weight - (result.description.p if result.rank is None else result.rank) - has_intercept

@@ -7,11 +7,12 @@ import numpy as np
 
 from ..data.inputs import as_matrix, real_array
 from ..data.matrices import SMALL, DenseMatrix, Matrix, is_sparse
-from ..data.rows import NO_WEIGHTS, Description, Rows
+from ..data.rows import NO_OFFSET, NO_WEIGHTS, Description, Rows
 from ..data.schema import Schema, as_pandas, column_names, is_pandas, plain_values
 from ..errors import warn
-from ..kernels.losses import FAMILIES
+from ..kernels.passes import Response
 from ..kernels.simd import Array
+from ..model.families import Family
 
 
 def _is_one_row(X: Any, schema: Schema) -> bool:
@@ -82,7 +83,7 @@ def linear_scores(
     else:
         scores = matrix.scores(theta, np.zeros(description.p), n_jobs)
     if is_strict and not is_finite(scores):
-        Rows(matrix, np.empty((0, matrix.n)), NO_WEIGHTS, description).refuse_missing()
+        Rows(matrix, Response(np.empty((0, matrix.n)), NO_WEIGHTS, NO_OFFSET), description).refuse_missing()
     return report_missing(description, matrix, scores, unknown, causes)
 
 
@@ -115,23 +116,11 @@ def is_finite(values: Array) -> bool:
     return math.isfinite(values.item()) if values.size == 1 else bool(np.isfinite(values).all())
 
 
-def from_scores(description: Description, loss: str, scores: Array) -> Array:
+def from_scores(description: Description, family: Family, scores: Array) -> Array:
     """Fitted means, or labels."""
     if description.classes is not None:
         return _class_labels(description.classes, scores)
-    inverse_link, scores = FAMILIES[loss].inverse_link, scores[:, 0] if description.flat_target else scores
-    return inverse_link(scores) if inverse_link else scores
-
-
-def class_probabilities(loss: str, scores: Array) -> Array:
-    if not FAMILIES[loss].takes_labels:
-        raise ValueError(f"predict_proba needs loss='log_loss', but this model has loss={loss!r}")
-    if scores.shape[1] == 1:
-        out, odds = np.empty((len(scores), 2)), np.exp(np.minimum(scores[:, 0], 700.0))
-        np.multiply(odds, np.reciprocal(1 + odds, out=out[:, 0]), out=out[:, 1])
-        return out
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
+    return family.mean(scores[:, 0] if description.flat_target else scores)
 
 
 def _class_labels(classes: Array, scores: Array) -> Array:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..data.schema import Schema
+from ..model.families import FAMILIES
 
 FORMAT, VERSION = "fastgd", 1
 _CLASSES: dict[str, Any] = {"Schema": Schema}
@@ -36,7 +37,9 @@ def storable(*parts: type) -> Callable[[type[Stored]], type[Stored]]:
 def _encode(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {"$": type(value).__name__} | {
-            field.name: _encode(getattr(value, field.name)) for field in dataclasses.fields(value)
+            field.name: _encode(getattr(value, field.name))
+            for field in dataclasses.fields(value)
+            if field.name != "layout"
         }
     if isinstance(value, np.ndarray):
         flat = value.ravel()
@@ -83,6 +86,11 @@ def _decode(fields: dict[str, Any]) -> Any:
         return float(fields["value"]) if kind == "float" else dict(fields["items"])
     if kind is not None and "about" in fields:
         fields["description"] = fields.pop("about")
+    if kind == "Description":
+        fields.pop("sparse", None)
+    if kind == "FitResult" and "loss" in fields:
+        family, deltas = FAMILIES[fields.pop("loss")], fields.pop("huber_delta")
+        fields["families"] = [family()] if deltas is None else [family(delta) for delta in np.ravel(deltas)]
     return fields if kind is None else _CLASSES[kind](**fields)
 
 

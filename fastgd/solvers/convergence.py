@@ -7,47 +7,66 @@ passing estimate is confirmed against a reference run of the best method, whose 
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from ..kernels.simd import Array
+from ..linalg.preconditioners import Preconditioner, inner
 from ..objectives.base import Objective, Point
+from .base import Solver
+from .status import Status
 
 PERFECT = 1e-10  # a fit this close, relative to the null model, counts as having this objective
 NEARLY = 1e-10  # the relative gap at which a step that is still long means that there may be no optimum
 
 
 class ConvergenceTest:
-    separated = False
-    reference: Any = None  # the finished reference solver
+    reference: Solver | None = None  # once it has run
+    is_proof = False  # the last pass was by a trusted gap, with no row's curvature in doubt
 
     def __init__(
-        self, objective: Objective, tol: float | None, run_reference: Callable[[Array], Any] | None = None
+        self, objective: Objective, tol: float | None, run_reference: Callable[[Array], Solver] | None = None
     ) -> None:
-        self.objective, self.tol, self._run_reference = objective, tol, run_reference
+        self.objective = objective
+        self.tol = tol
+        self._run_reference = run_reference
         self._recheck_below = math.inf
 
     def allowed(self, value: float) -> float:
         return (self.tol or 0.0) ** 2 * max(self.objective.gap_scale(value), PERFECT * self.objective.null)
 
-    def accepts(self, point: Point, gap: float, step: Array, trusted: bool, stalled: bool = False) -> bool:
-        """Whether to stop at `point`, from which `step` is expected to gain `gap`."""
+    def rounding(self, value: float, share: float = 1.0) -> float:
+        """A gap that float64 cannot resolve, with a `share` of the part that is relative to the value."""
+        value = max(self.objective.gap_scale(value), 0.0)
+        null = self.objective.null
+        return share * (1e-11 * value + 1e-14 * math.sqrt(value * null)) + 1e-23 * null
+
+    def verdict(self, point: Point, gap: float, step: Array, trusted: bool, stalled: bool = False) -> Status:
+        """On `point`, from which `step` is expected to gain `gap`."""
         objective, value = self.objective, point.value
         if self.tol is None:
-            return False
+            return Status.RUNNING
         if 0 <= value < objective.separation_floor:
-            self.separated = True
-            return True
+            return Status.SEPARATED
         if stalled and objective.is_quadratic:  # no objective is below zero
             gap = min(gap, objective.exact_value(point.theta))
         allowed = max(self.allowed(value), self.rounding(value) if stalled else 0.0)
+        otherwise = Status.STALLED if stalled else Status.RUNNING
+        is_runaway = self.is_runaway(point, gap, step)
+        self.is_proof = trusted and not (stalled or is_runaway)
         if self._run_reference is None and not trusted:  # unconfirmed, it must leave room for a weak direction
-            return gap <= max(self.allowed(value) * min(1.0, self.tol / 10), stalled * self.rounding(value, 1e-9))
-        if self._run_reference is None or (trusted and not stalled and not self.is_runaway(point, gap, step)):
-            return gap <= allowed
-        if not (stalled or (gap <= self._recheck_below and (gap <= allowed or self.is_runaway(point, gap, step)))):
-            return False
+            allowed = max(self.allowed(value) * min(1.0, self.tol / 10), stalled * self.rounding(value, 1e-9))
+        if self._run_reference is None or self.is_proof:
+            return Status.CONVERGED if gap <= allowed else otherwise
+        if not (stalled or (gap <= self._recheck_below and (gap <= allowed or is_runaway))):
+            return otherwise
         self._recheck_below = gap / 4
-        return self._confirms(point)
+        self.reference = self.reference or self._run_reference(point.theta)
+        return self.reference.status if self._is_as_good_as(self.reference, point) else otherwise
+
+    def verdict_by_gradient(self, point: Point, preconditioner: Preconditioner, trusted: bool = False) -> Status:
+        """For a solver that has no estimate of the gap of its own."""
+        violation = self.objective.violation(point)
+        step = preconditioner.solve(violation, self.objective.movable(point, violation))
+        return self.verdict(point, inner(violation, step) / 2, step, trusted)
 
     def is_worth_a_test(self, before: float, after: float) -> bool:
         """No step gains more than the gap."""
@@ -60,19 +79,32 @@ class ConvergenceTest:
     def is_runaway(self, point: Point, gap: float, step: Array) -> bool:
         return gap <= NEARLY * point.value and self.objective.moves_scores_far(step)
 
-    def rounding(self, value: float, share: float = 1.0) -> float:
-        """A gap that float64 cannot resolve, with a `share` of the part that is relative to the value."""
-        value, null = max(self.objective.gap_scale(value), 0.0), self.objective.null
-        return share * (1e-11 * value + 1e-14 * math.sqrt(value * null)) + 1e-23 * null
-
-    def _confirms(self, point: Point) -> bool:
-        assert self._run_reference is not None
-        if self.reference is None:
-            self.reference = self._run_reference(point.theta)
+    def _is_as_good_as(self, reference: Solver, point: Point) -> bool:
         objective = self.objective
+        if reference.status not in (Status.CONVERGED, Status.SEPARATED):
+            return False
         value = objective.exact_value(point.theta) if objective.is_quadratic else point.value
-        best = self.reference.values()[objective.target if len(self.reference.values()) > 1 else 0]
-        self.separated = self.reference.convergence.separated
-        allowed = max(self.allowed(value), self.rounding(value), 10 * NEARLY * value * self.separated)
+        values = reference.values()
+        allowed = max(self.allowed(value), self.rounding(value))
+        if reference.status is Status.SEPARATED:
+            allowed = max(allowed, 10 * NEARLY * value)
         noise = 0.0 if objective.is_quadratic else objective.noise(value)
-        return bool((self.reference.converged or self.separated) and value - best <= allowed + noise)
+        return value - values[objective.target if len(values) > 1 else 0] <= allowed + noise
+
+
+class Iterative(Solver):
+    """A solver of one objective, which a convergence test stops."""
+
+    def __init__(self, objective: Objective, convergence: ConvergenceTest) -> None:
+        self.objective = objective
+        self.convergence = convergence
+
+    @property
+    def most_exact(self) -> Solver:
+        return self.convergence.reference or self
+
+    @property
+    def may_be_saturated(self) -> bool:
+        if (reference := self.convergence.reference) is not None:
+            return reference.may_be_saturated
+        return self.status is not Status.CONVERGED or not self.convergence.is_proof

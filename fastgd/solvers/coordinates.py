@@ -30,28 +30,33 @@ class Coordinates:
         self.T: Array | None = None
         self.weakest, self.strongest = 0.0, math.nan
         share = min(1.0, 2 / objective.k)  # the classes' curvatures are pooled
-        sums, squares = objective.diagonal_sums(point)
+        sums, squares = objective.curvature.diagonal_sums(point)
         if objective.k > 1:
             sums, squares = share * sums.sum(axis=0, keepdims=True), share * squares.sum(axis=0, keepdims=True)
-        preconditioner = objective.centred_diagonal(sums, squares)
+        preconditioner = objective.curvature.centred_diagonal(sums, squares)
         self.centre, gain = preconditioner.centre[0], preconditioner.gain[0]
-        l2: Array | float = objective.l2
+        l2: Array | float = objective.problem.penalty.l2
         if point.order == BLOCKS and (free := gain[:p].nonzero()[0]).size:
-            matrix = share * objective.curvature_blocks(point).sum(axis=0) - self.centre[:, None] * sums
-            matrix.ravel()[:: p + 2] += l2
+            matrix = share * objective.curvature.blocks(point).sum(axis=0) - self.centre[:, None] * sums
+            matrix.ravel()[:: p + 2] += objective.penalty.l2[: p + 1]
             scale = np.sqrt(gain[free])
             curvatures, axes = np.linalg.eigh(matrix[free[:, None], free] * scale * scale[:, None])
             self.weakest, self.strongest = max(min(float(curvatures[0]), 1.0), 0.0), max(float(curvatures[-1]), 1.0)
-            if epoch_steps * self.weakest < FOLDS * ((p + 1) / batch + self.strongest) and not objective.l1:
-                l2 = self._whiten(free, scale, np.sqrt(np.maximum(curvatures, 0.0) + 1e-12), axes, objective.l2)
+            if (
+                epoch_steps * self.weakest < FOLDS * ((p + 1) / batch + self.strongest)
+                and not objective.penalty.has_kinks
+            ):
+                l2 = self._whiten(free, scale, np.sqrt(np.maximum(curvatures, 0.0) + 1e-12), axes, objective.convexity)
                 gain, self.weakest, self.strongest = np.array([1.0] * len(free) + [gain[p]]), 1.0, 1.0
-        is_uncentred = objective.source.description.sparse and self.T is None  # centring would fill the rows
+        is_uncentred = (
+            not objective.problem.description.layout.is_dense and self.T is None
+        )  # centring would fill the rows
         if is_uncentred:
             self.centre, self.weakest, self.strongest = np.zeros(p + 1), 0.0, math.nan
-            gain = objective.centred_diagonal(0 * sums, squares).gain[0]
+            gain = objective.curvature.centred_diagonal(0 * sums, squares).gain[0]
         self.size, self.shift = len(gain) - 1, objective.shift[:p] + self.centre[:p]
         shift = self.shift if self.T is None and not is_uncentred else 0.0
-        self.frame: Frame = make_frame(shift, gain[:-1], gain[-1], objective.shift[p], objective.l1, l2)
+        self.frame: Frame = make_frame(shift, gain[:-1], gain[-1], objective.shift[p], objective.problem.penalty.l1, l2)
         self.width, self._l2 = len(self.frame.gain), self.frame.l2[: self.size + 1].copy()
 
     def _whiten(self, free: Array, scale: Array, roots: Array, axes: Array, l2: float) -> Array | float:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import require_memory
 from ..kernels.simd import Array
+from ..limits import require_memory
 from ..model.options import Options
 from .base import Objectives, Solver
+from .status import Status
 
 PATH_POINTS = 10_000
 _QUIET_SECONDS = 1.0
@@ -64,7 +65,7 @@ class Run:
             self.trace.path = self.trace.path or [start]
         self._path_step = solver.steps
 
-    def go(self, result_so_far: Callable[[Trace], Any]) -> None:
+    def go(self, observe: Callable[[Trace], object] | None = None) -> None:
         solver, options, trace = self.solver, self.options, self.trace
         last_epoch = solver.epochs + (
             options.max_iter or (sys.maxsize >> 24 if options.max_steps and not options.replays else solver.budget)
@@ -72,7 +73,7 @@ class Run:
         last_step = solver.steps + (options.max_steps or sys.maxsize >> 2)
         bar, began = None, time.perf_counter()
         try:
-            while not (solver.finished or solver.diverged) and solver.epochs < last_epoch and solver.steps < last_step:
+            while not solver.is_finished and solver.epochs < last_epoch and solver.steps < last_step:
                 if bar is None and (options.progress or (options.progress is None and is_slow_and_watched(began))):
                     bar = _open_bar(
                         solver, min(last_step, solver.steps + (last_epoch - solver.epochs) * solver.steps_per_epoch)
@@ -80,7 +81,7 @@ class Run:
                 steps = last_step - solver.steps
                 if trace.path is not None:
                     steps = min(steps, trace.path_stride - solver.steps % trace.path_stride)
-                objectives = solver.advance(1 if options.callback else last_epoch - solver.epochs, steps)
+                objectives = solver.advance(1 if observe else last_epoch - solver.epochs, steps)
                 if len(objectives):
                     trace.add(solver.steps - solver.steps_into_epoch, solver.steps_per_epoch, objectives)
                 if trace.path is not None and solver.steps % trace.path_stride == 0:
@@ -91,17 +92,17 @@ class Run:
                     )
                     bar.update(solver.steps - bar.n)
                 if (
-                    options.callback
+                    observe
                     and len(objectives)
-                    and not solver.diverged
-                    and options.callback(result_so_far(self.closed_trace()))
+                    and solver.status is not Status.DIVERGED
+                    and observe(self.closed_trace())
                 ):
                     self.was_stopped = True
                     break
         finally:
             if bar is not None:
                 bar.close()
-        if not solver.finished:
+        if not solver.is_finished:
             solver.conclude()
 
     def _record_point(self) -> None:

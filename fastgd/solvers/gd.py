@@ -10,9 +10,11 @@ from ..kernels.simd import LANES, Array
 from ..kernels.threads import BURST_SECONDS, is_small
 from ..model.options import Options
 from ..objectives.base import Objective
-from ..objectives.glm import LinearObjective, QuadraticObjective
-from .base import Objectives, Saved
+from ..objectives.glm import LinearObjective
+from ..objectives.quadratic import QuadraticObjective
+from .base import Checkpoint, Objectives
 from .convergence import ConvergenceTest
+from .status import Status
 from .textbook import Textbook
 
 
@@ -20,21 +22,24 @@ class GradientDescent(Textbook):
     """Whole runs of epochs happen in one kernel, unless each is long enough to share between threads."""
 
     name = "gd"
+    method = "gradient_descent"
 
     def __init__(
-        self, objective: Objective, convergence: ConvergenceTest, options: Options, start: Array, saved: Saved
+        self, objective: Objective, convergence: ConvergenceTest, options: Options, start: Array, saved: Checkpoint
     ) -> None:
         self.plain = plain = objective.as_given() if isinstance(objective, LinearObjective) else objective
         self.model: Any = None
         if isinstance(plain, QuadraticObjective):
             self.model, self._seconds = plain.model, 1e-8 + plain.p**2 * 2e-10
         elif (
-            isinstance(plain, LinearObjective) and isinstance(rows := plain.source, Rows) and is_small(plain.seconds())
+            isinstance(plain, LinearObjective)
+            and isinstance(rows := plain.problem.source, Rows)
+            and is_small(plain.problem.shape.pass_seconds())
         ):
-            block, self._seconds = rows.X.block(), plain.seconds()
+            block, self._seconds = rows.X.block(), plain.problem.shape.pass_seconds()
             work = passes.scratch(2 * plain.k + 2, block.shape[1] - LANES)
-            data = rows.X.layout, rows.Y[plain.target], rows.weights, plain.loss
-            self.model = gd.Batch(*data, plain.shift, plain.moments.total, block, work, np.empty((0, 0, 0)))
+            data = rows.X.layout, rows.response.of_target(plain.target), plain.loss
+            self.model = gd.Batch(*data, plain.shift, plain.problem.moments.total, block, work, np.empty((0, 0, 0)))
         super().__init__(objective, convergence, options, start, saved)
         self._is_still = False
 
@@ -48,7 +53,8 @@ class GradientDescent(Textbook):
         else:
             objectives = self._many_epochs(min(epochs, steps, 1 + int(BURST_SECONDS / self._seconds)))
         self.epochs, self.steps = self.epochs + len(objectives), self.steps + len(objectives)
-        self.diverged = not objectives[-1] < self.ceiling
+        if not objectives[-1] < self.ceiling:
+            self.status = Status.DIVERGED
         if not self.rule.average and not self.diverged and not self._has_cancelled(objectives[-1]):
             self._value = self.steps, float(objectives[-1])
         if self.epochs >= self.next_test and self._is_still:

@@ -2,53 +2,57 @@
 
 import numpy as np
 
-from ..data.rows import Rows, Source
+from ..data.rows import Rows
 from ..kernels.simd import Array
 from ..linalg import least_squares
-from ..linalg.moments import Moments
 from ..linalg.wide import solve_wide
-from ..model.options import Options
-from .base import Objectives, Saved, Solver
-from .convergence import ConvergenceTest
+from ..objectives.problem import Problem
+from .base import Checkpoint, Objectives, Solver
+from .status import Status
 
 _TRUSTED_ERROR = 1e-7
 
 
-class _NoTest(ConvergenceTest):
-    def __init__(self) -> None:
-        self.tol = 0.0
-
-
 class Direct(Solver):
-    convergence = _NoTest()
-    budget = 1
+    """Cholesky or QR with iterative refinement (Björck, 1996). It solves for all the targets at once."""
 
-    def __init__(
-        self, name: str, source: Source, moments: Moments, options: Options, start: Array | None, saved: Saved
-    ) -> None:
-        self.name, self._problem, self._start = name, (source, moments, options.l2, bool(options.fit_intercept)), start
-        self._runs_on = options.tol is None
-        self.solution: least_squares.Solution | None = None
+    method = "direct"
+    budget = 1
+    solution: least_squares.Solution | None = None
+
+    def __init__(self, name: str, problem: Problem, start: Array | None, saved: Checkpoint, runs_on: bool) -> None:
+        """One that `runs_on` spends its budget, as other solvers do when there is no test."""
+        self.name = name
+        self.problem = problem
+        self._start = start
+        self._runs_on = runs_on
         self.restore_counts(saved)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.solution is not None and not self._runs_on
 
     def advance(self, epochs: int, steps: int) -> Objectives:
         if self.solution is None:
-            source, moments, l2, intercept = self._problem
-            if moments.full:
-                self.solution = least_squares.solve(source, moments, l2, intercept)
-            else:
-                assert isinstance(source, Rows)
-                self.solution = solve_wide(source, moments, l2, intercept)
-            self.converged = source.repeatable or self.solution.error < _TRUSTED_ERROR
-            self.finished = not self._runs_on
-        self.epochs, self.steps = self.epochs + 1, self.steps + 1
+            self.solution = self._solve()
+            is_trusted = self.problem.source.repeatable or self.solution.error < _TRUSTED_ERROR
+            self.status = Status.CONVERGED if is_trusted else Status.INEXACT
+        self.epochs += 1
+        self.steps += 1
         return [sum(self.values())]
 
+    def _solve(self) -> least_squares.Solution:
+        source, moments, penalty = self.problem.source, self.problem.moments, self.problem.penalty
+        if moments.full:
+            return least_squares.solve(source, moments, penalty.l2, self.problem.has_intercept)
+        assert isinstance(source, Rows) and penalty.ridge is not None
+        return solve_wide(source, moments, penalty.ridge, self.problem.has_intercept)
+
     def parameters(self) -> Array:
-        description = self._problem[0].description
-        if self.solution is None:
-            return np.zeros((description.n_targets, description.p + 1)) if self._start is None else self._start
-        return self.solution.theta
+        if self.solution is not None:
+            return self.solution.theta
+        description = self.problem.description
+        return np.zeros((description.n_targets, description.p + 1)) if self._start is None else self._start
 
     def values(self) -> list[float]:
         assert self.solution is not None

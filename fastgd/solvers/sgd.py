@@ -14,8 +14,9 @@ from ..kernels.simd import Array
 from ..kernels.threads import BURST_SECONDS
 from ..model.options import Options
 from ..objectives.glm import LinearObjective
-from .base import Objectives, Saved
+from .base import Checkpoint, Objectives
 from .convergence import ConvergenceTest
+from .status import Status
 from .textbook import Textbook
 
 EVERY_ROW = np.empty(0, np.uint32)
@@ -29,7 +30,7 @@ def random_key(random_state: Any) -> int:
 
 def rows_ahead(X: Matrix) -> int:
     """How early to prefetch a row: enough of them to cover the memory's delay, and no more than L1 holds."""
-    return int(min(40, max(4, (400 if X.sparse else 1600) * X.n // (X.entries + X.n))))
+    return int(min(40, max(4, (400 if not X.is_dense else 1600) * X.n // (X.entries + X.n))))
 
 
 def seconds_per_row(X: Matrix, k: int) -> float:
@@ -38,9 +39,9 @@ def seconds_per_row(X: Matrix, k: int) -> float:
 
 def choose_stepper(X: Matrix, rule: Rule, state: Iterate, batch: int) -> Any:
     k, width = state.theta.shape
-    if X.sparse and not rule.momentum and not (rule.l1 and rule.average):
+    if not X.is_dense and not rule.momentum and not (rule.l1 and rule.average):
         return sgd.Lazy(np.empty((2 * k, batch)), np.zeros(width), np.array([1.0, 0.0, 0.0]))
-    if not X.sparse and k == batch == 1 and not (rule.momentum or rule.l1 or rule.average):
+    if X.is_dense and k == batch == 1 and not (rule.momentum or rule.l1 or rule.average):
         return sgd.Grouped()
     return sgd.Swept(np.empty((3 * k, 1)))
 
@@ -57,15 +58,20 @@ def check_replay(sampling: Any, n: int) -> Array:
 
 
 class StochasticDescent(Textbook):
-    name = "sgd"
+    name = method = "sgd"
 
     def __init__(
-        self, objective: LinearObjective, convergence: ConvergenceTest, options: Options, start: Array, saved: Saved
+        self,
+        objective: LinearObjective,
+        convergence: ConvergenceTest,
+        options: Options,
+        start: Array,
+        saved: Checkpoint,
     ) -> None:
-        rows, moments = objective.source, objective.moments
+        rows, moments = objective.problem.source, objective.problem.moments
         assert isinstance(rows, Rows)
         super().__init__(objective, convergence, options, start, saved)
-        self.loss, self.key = objective.loss, saved["key"] if "key" in saved else random_key(options.random_state)
+        self.loss, self.key = objective.loss, saved["seed"] if "seed" in saved else random_key(options.random_state)
         self.pool = np.flatnonzero(rows.weights).astype(np.uint32) if moments.count < rows.X.n else EVERY_ROW
         if options.replays:
             self.sampling, order = GIVEN, options.sampling
@@ -104,7 +110,7 @@ class StochasticDescent(Textbook):
         ):
             self.place[1], self.running_loss[0], self.steps_into_epoch = (
                 saved["position"],
-                saved["met"],
+                saved["running_loss"],
                 saved["position"] // batch,
             )
             draw_order(self.sampling, self.key, self.epochs, self.pool, order)
@@ -114,8 +120,8 @@ class StochasticDescent(Textbook):
         if start.any():
             return super().start_value(start)
         objective: Any = self.objective  # from zeros, the moments give its size without a pass
-        mean = float(objective.moments.mean[objective.p + objective.target])
-        return max(mean * mean, 1.0) if objective.family.link else mean * mean + objective.null
+        mean = float(objective.problem.moments.mean[objective.p + objective.target])
+        return max(mean * mean, 1.0) if objective.family.link_name else mean * mean + objective.null
 
     def settled(self) -> Iterate:
         if not (self.steps_into_epoch and isinstance(self.stepper, sgd.Lazy)):
@@ -142,21 +148,22 @@ class StochasticDescent(Textbook):
         )  # fmt: skip
         self.epochs, position, self.steps = self.place.tolist()
         self.steps_into_epoch = position // self.draws.batch
-        self.diverged = not (objectives[done - 1] if done else self.running_loss[0] / position) < self.ceiling
+        if not (objectives[done - 1] if done else self.running_loss[0] / position) < self.ceiling:
+            self.status = Status.DIVERGED
         if done and self.epochs >= self.next_test:
             self.test()
         return objectives[:done]
 
     def running_objective(self) -> float:
         objective: Any = self.objective
-        return float(self.running_loss[0] / self.place[1]) + objective.penalty(
+        return float(self.running_loss[0] / self.place[1]) + objective.penalty.value(
             self.settled().theta[:, : self.m].ravel()
         )
 
-    def save(self) -> Saved:
+    def save(self) -> Checkpoint:
         place = {
             "position": int(self.place[1]),
-            "met": float(self.running_loss[0]),
+            "running_loss": float(self.running_loss[0]),
             "epoch_shape": [len(self.draws.order), self.draws.batch],
         }
-        return super().save() | {"key": self.key} | ({} if self.diverged else place)
+        return super().save() | {"seed": self.key} | ({} if self.diverged else place)

@@ -4,7 +4,8 @@ import numpy as np
 
 from ..kernels.passes import HESSIAN
 from ..model.options import Options
-from ..objectives.glm import LinearObjective, QuadraticObjective, typical_curvature
+from ..objectives.glm import LinearObjective
+from ..objectives.quadratic import QuadraticObjective
 
 
 def stable_rate(objective: LinearObjective, options: Options) -> tuple[float, bool]:
@@ -12,9 +13,9 @@ def stable_rate(objective: LinearObjective, options: Options) -> tuple[float, bo
     plain = objective.as_given()
     if options.solver == "gd" and plain.is_quadratic and not options.decay:
         return 2 * (1 + options.momentum) / _largest_curvature(plain), True
-    moments, p = plain.moments, plain.p
-    trace = float((moments.variance[:p] + moments.mean[:p] ** 2).sum()) + 1 + plain.l2
-    trace *= typical_curvature(options.loss, moments.mean[p + plain.target :][:1])
+    moments, p = plain.problem.moments, plain.p
+    trace = float((moments.variance[:p] + moments.mean[:p] ** 2).sum()) + 1 + plain.penalty.l2.max()
+    trace *= max(1.0, plain.family.typical_curvature(moments.mean[p + plain.target]))
     rate = (0.5 if options.solver == "gd" else 0.1) * (1 - options.momentum) / trace
     return min(rate, options.learning_rate / 10), False
 
@@ -22,10 +23,10 @@ def stable_rate(objective: LinearObjective, options: Options) -> tuple[float, bo
 def _largest_curvature(objective: LinearObjective) -> float:
     from scipy.sparse.linalg import LinearOperator, eigsh
 
-    size, moving = objective.p + 1, objective.p + objective.has_intercept
+    size, moving = objective.p + 1, objective.p + objective.problem.has_intercept
     if isinstance(objective, QuadraticObjective) or size < 3:
         point = objective.evaluate(np.zeros(size), HESSIAN)
-        matrix = objective.curvature_blocks(point)[0] + objective.l2 * np.diag(objective.penalised)
+        matrix = objective.curvature.blocks(point)[0] + np.diag(objective.penalty.l2)
         return float(np.linalg.eigvalsh(matrix[:moving, :moving])[-1])
     reach = 1e8 * (1 + np.sqrt(objective.null))  # so long that the gradient at zero cannot blur the difference
     base = objective.evaluate(np.zeros(size)).gradient

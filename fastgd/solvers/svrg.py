@@ -20,13 +20,14 @@ from ..kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
 from ..kernels.sgd import Draws
 from ..kernels.simd import Array
 from ..kernels.threads import BURST_SECONDS, Spans, over_rows
-from ..linalg.loss_sums import STEP_SECONDS
 from ..linalg.preconditioners import Preconditioner, inner
 from ..model.options import Options
 from ..objectives.base import Point
-from ..objectives.glm import LinearObjective, QuadraticObjective
-from .base import Objectives, Saved, Solver
-from .convergence import ConvergenceTest
+from ..objectives.glm import LinearObjective
+from ..objectives.quadratic import QuadraticObjective
+from ..tuning import STEP_SECONDS
+from .base import Checkpoint, Objectives
+from .convergence import ConvergenceTest, Iterative
 from .coordinates import FOLDS, Coordinates, whitening_seconds
 from .sgd import random_key, rows_ahead, seconds_per_row
 
@@ -34,17 +35,23 @@ _FIRST_RATE = 0.75  # over the curvature that a step meets
 _WHITENED = 1 << 18  # elements at a time
 
 
-class VarianceReduced(Solver):
+class VarianceReduced(Iterative):
     name = "sgd"
+    method = "svrg"
 
     def __init__(
-        self, objective: LinearObjective, convergence: ConvergenceTest, options: Options, start: Array, saved: Saved
+        self,
+        objective: LinearObjective,
+        convergence: ConvergenceTest,
+        options: Options,
+        start: Array,
+        saved: Checkpoint,
     ) -> None:
-        assert isinstance(objective.source, Rows)
+        assert isinstance(objective.problem.source, Rows)
         self.objective, self.convergence, self.rows, self.sampling = (
             objective,
             convergence,
-            objective.source,
+            objective.problem.source,
             options.sampling,
         )
         self.X = self.rows.X.shifted(objective.shift)
@@ -53,21 +60,24 @@ class VarianceReduced(Solver):
         self.batch = int(min(options.batch_size or 1, n))
         self.steps_per_epoch, self.budget = -(-n // self.batch), 5000 if n <= 20_000 else 500
         self.key = (
-            saved["key"] if "key" in saved else 0 if self.sampling == "cyclic" else random_key(options.random_state)
+            saved["seed"] if "seed" in saved else 0 if self.sampling == "cyclic" else random_key(options.random_state)
         )
         saved = self.restore_counts(saved)
-        self._step_scale, self._streak = saved.get("boldness", 1.0), saved.get("streak", 0)
+        self._step_scale, self._streak = saved.get("step_scale", 1.0), saved.get("streak", 0)
         self._last_end, self._last_gain = saved.get("last_end", start), saved.get("last_gain", math.inf)
         self._blocks_cost = objective.cost(BLOCKS) + whitening_seconds(objective.p) / (
-            objective.seconds() + STEP_SECONDS
+            objective.problem.shape.pass_seconds() + STEP_SECONDS
         )
-        self._curved = self.anchor = objective.evaluate(saved.get("theta", start), self._order_due())
+        self._curved = self.anchor = objective.evaluate(saved.get("point", start), self._order_due())
         self._preconditioner: Preconditioner | None = None
-        self._is_planned, self._running_loss = False, saved.get("met", 0.0)
+        self._is_planned, self._running_loss = False, saved.get("running_loss", 0.0)
         if 0 < saved.get("position", 0) < self.steps_per_epoch and saved["epoch_shape"] == [n, self.batch]:
             self._begin_epoch()
             size, self.steps_into_epoch = self.coordinates.size, saved["position"]
-            self.here[:, :size], self.here[:, size] = saved["here"].reshape(objective.k, -1)[:, :size], saved["levels"]
+            self.here[:, :size], self.here[:, size] = (
+                saved["inner_point"].reshape(objective.k, -1)[:, :size],
+                saved["inner_intercepts"],
+            )
         else:
             self._test()
 
@@ -121,16 +131,16 @@ class VarianceReduced(Solver):
         self.shares = 0.5 + lipschitz * (0.5 * n / total)
         self.shares *= n / self.shares.sum()
         weights = np.zeros(self.X.n)
-        weights[self.active] = n / objective.moments.total / self.shares
+        weights[self.active] = n / objective.problem.moments.total / self.shares
         self.weights = frozen(weights * rows.weights if len(rows.weights) else weights)
         self.rarity: Array | None = None
-        if self.X.sparse and frame.T is None:
+        if not self.X.is_dense and frame.T is None:
             self.rarity = self._rarity()
             frame.frame.l1[:], frame.frame.l2[:] = frame.frame.l1 * self.rarity, frame.frame.l2 * self.rarity
         strongest = (
             frame.strongest if self.batch == 1 or not math.isnan(frame.strongest) else self._strongest_curvature()
         )
-        mean_lipschitz = total / objective.moments.total
+        mean_lipschitz = total / objective.problem.moments.total
         self.rate = _FIRST_RATE / ((mean_lipschitz + 1) / self.batch + (strongest if self.batch > 1 else 0.0))
         if frame.weakest:
             self.rate = min(self.rate, FOLDS / (self.steps_per_epoch * frame.weakest))
@@ -203,7 +213,7 @@ class VarianceReduced(Solver):
         if self.steps_into_epoch < self.steps_per_epoch:
             return []
         end = self._theta()
-        running_loss = self._running_loss / n + objective.penalty(end)
+        running_loss = self._running_loss / n + objective.penalty.value(end)
         self.epochs, self.steps_into_epoch = self.epochs + 1, 0
         self._move_anchor(end)
         self._test()
@@ -216,15 +226,15 @@ class VarianceReduced(Solver):
             point = self._evaluate(theta)
             rise = point.value - anchor.value
             if abs(rise) <= objective.noise(anchor.value):  # lost in rounding, so go by the slopes
-                rise = inner(objective.pseudo_gradient(point) + objective.pseudo_gradient(anchor), theta - anchor.theta)
+                rise = inner(objective.violation(point) + objective.violation(anchor), theta - anchor.theta)
             self.anchor = point if rise <= 0 else anchor
             return self.anchor is point
 
         has_leapt = False
         if self._streak:
             leap = end + self._streak / (self._streak + 3) * (end - self._last_end)
-            if objective.l1:
-                leap[(leap * end <= 0) & (objective.penalised > 0)] = 0.0
+            if objective.penalty.has_l1:
+                leap[(leap * end <= 0) & (objective.penalty.l1 > 0)] = 0.0
             has_leapt = is_taken(leap)
         has_gained = has_leapt or is_taken(end)
         if not has_gained and not is_taken(anchor.theta + 0.3 * (end - anchor.theta)):
@@ -246,16 +256,18 @@ class VarianceReduced(Solver):
     def _test(self) -> None:
         objective, curved = self.objective, self._curved
         if self._preconditioner is None:
-            is_diagonal = objective.l1 or curved.order == DIAGONAL  # in the frame's own scales, which cost no pass
+            is_diagonal = (
+                objective.penalty.has_l1 or curved.order == DIAGONAL
+            )  # in the frame's own scales, which cost no pass
             self._preconditioner = (
-                objective.centred_diagonal(*objective.diagonal_sums(curved))
+                objective.curvature.centred_diagonal(*objective.curvature.diagonal_sums(curved))
                 if is_diagonal
                 else objective.preconditioner(curved)
             )
         is_exact = isinstance(objective, QuadraticObjective) and objective.measures_gap(
             self.anchor, self._preconditioner
         )
-        self.test_by_gradient(self.anchor, self._preconditioner, is_exact)
+        self.status = self.convergence.verdict_by_gradient(self.anchor, self._preconditioner, is_exact)
 
     def _theta(self) -> Array:
         if not self.steps_into_epoch:
@@ -273,20 +285,24 @@ class VarianceReduced(Solver):
 
     @np.errstate(all="ignore")
     def running_objective(self) -> float:
-        return self._running_loss / min(self.steps_into_epoch * self.batch, len(self.order)) + self.objective.penalty(
-            self._theta()
-        )
+        return self._running_loss / min(
+            self.steps_into_epoch * self.batch, len(self.order)
+        ) + self.objective.penalty.value(self._theta())
 
-    def save(self) -> Saved:
+    def save(self) -> Checkpoint:
         saved = super().save() | {
-            "key": self.key,
-            "theta": self.anchor.theta,
-            "boldness": self._step_scale,
+            "seed": self.key,
+            "point": self.anchor.theta,
+            "step_scale": self._step_scale,
             "streak": self._streak,
         }
         saved |= {"last_end": self._last_end, "last_gain": self._last_gain}
         if self.steps_into_epoch:
             here, size = self.here.copy(), self.coordinates.size
-            saved |= {"here": here[:, :size], "levels": here[:, size], "position": self.steps_into_epoch}
-            saved |= {"met": self._running_loss, "epoch_shape": [len(self.active), self.batch]}
+            saved |= {
+                "inner_point": here[:, :size],
+                "inner_intercepts": here[:, size],
+                "position": self.steps_into_epoch,
+            }
+            saved |= {"running_loss": self._running_loss, "epoch_shape": [len(self.active), self.batch]}
         return saved

@@ -10,15 +10,17 @@ from ..kernels.simd import Array, aligned_zeros
 from ..linalg.loss_sums import kernel_width
 from ..model.options import Options
 from ..objectives.base import Objective
-from .base import Saved, Solver
-from .convergence import ConvergenceTest
+from .base import Checkpoint
+from .convergence import ConvergenceTest, Iterative
+from .status import Status
 
 _IN_FLIGHT, _AT_THE_END = 1e12, 1e4  # times the starting objective, past which a run has blown up
 
 
 def make_rule(options: Options) -> Rule:
     rate = float(options.learning_rate) if options.has_numeric_rate else 0.0
-    return Rule(rate, float(options.decay), float(options.momentum), bool(options.average), options.l1, options.l2)
+    l1, l2 = float(options.alpha * options.l1_ratio), float(options.alpha * (1 - options.l1_ratio))
+    return Rule(rate, float(options.decay), float(options.momentum), bool(options.average), l1, l2)
 
 
 def make_iterate(start: Array, has_intercept: bool) -> Iterate:
@@ -28,9 +30,9 @@ def make_iterate(start: Array, has_intercept: bool) -> Iterate:
     return state
 
 
-class Textbook(Solver):
+class Textbook(Iterative):
     def __init__(
-        self, objective: Objective, convergence: ConvergenceTest, options: Options, start: Array, saved: Saved
+        self, objective: Objective, convergence: ConvergenceTest, options: Options, start: Array, saved: Checkpoint
     ) -> None:
         self.objective, self.convergence, self.rule = objective, convergence, make_rule(options)
         self.state, self.m = make_iterate(start, options.fit_intercept), start.shape[1]
@@ -45,6 +47,10 @@ class Textbook(Solver):
         self.scale = max(self.start_value(start), objective.null)
         self.ceiling = _IN_FLIGHT * self.scale
         self._fallback = start
+
+    @property
+    def diverged(self) -> bool:
+        return self.status is Status.DIVERGED
 
     def start_value(self, start: Array) -> float:
         return self.objective.evaluate(self.objective.from_user(start)).value
@@ -77,16 +83,17 @@ class Textbook(Solver):
         )
         point = objective.evaluate(objective.from_user(self.parameters()), DIAGONAL)
         if math.isfinite(point.value):
-            self.test_by_gradient(point, objective.preconditioner(point))
+            self.status = self.convergence.verdict_by_gradient(point, objective.preconditioner(point))
 
     def conclude(self) -> None:
-        self.diverged = self.diverged or not self.values()[0] <= self.growth_allowed() * self.scale
+        if not self.values()[0] <= self.growth_allowed() * self.scale:
+            self.status = Status.DIVERGED
         self.test()
 
     def growth_allowed(self) -> float:
         return _AT_THE_END
 
-    def save(self) -> Saved:
+    def save(self) -> Checkpoint:
         state = self.settled()
         iterate = np.array([state.theta, state.velocity, state.total])[:, :, : self.m]
         averaged = self.steps - self.unaveraged_steps if self.rule.average else 0

@@ -1,81 +1,96 @@
-"""L1 on many columns: solve on the few that matter, then look for others that should join them."""
+"""Kinks on many columns: solve on the few that are off theirs, then look for others that should join them."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from .. import tuning
 from ..data.rows import Rows
 from ..kernels.passes import DIAGONAL
 from ..kernels.simd import Array
+from ..linalg.costs import Shape
 from ..objectives.glm import LinearObjective
-from .base import Objectives, Saved, Solver
-from .convergence import ConvergenceTest
+from ..objectives.quadratic import make_objective
+from .base import Checkpoint, Objectives
+from .convergence import ConvergenceTest, Iterative
+from .lbfgs import LBFGS
+from .newton import Newton
+from .status import Status
 
 _FIRST_COLUMNS = 100
 
 
-class WorkingSet(Solver):
-    budget = 200
+class WorkingSet(Iterative):
+    """After Johnson and Guestrin (2015). Only coefficients that are held at zero are left out."""
+
     name = "newton"
+    method = "working_set"
+    budget = 200
+    objective: LinearObjective
 
     def __init__(
-        self,
-        objective: LinearObjective,
-        convergence: ConvergenceTest,
-        start: Array,
-        saved: Saved,
-        solve: Callable[[Rows, Array, float, float], Solver],
+        self, objective: LinearObjective, convergence: ConvergenceTest, start: Array, saved: Checkpoint
     ) -> None:
-        """`solve(rows, start, rough, exact)` returns a solver that has finished to one of those two tolerances."""
-        self.objective, self.convergence, self._solve = objective, convergence, solve
+        super().__init__(objective, convergence)
+        moments = objective.problem.moments
         # Their products cost about as much as the two passes that a further round would.
-        affordable = math.sqrt(40 * objective.moments.entries / objective.moments.count) / objective.k
-        self._first_columns = int(max(_FIRST_COLUMNS, min(affordable, objective.moments.count / 4)))
+        affordable = math.sqrt(40 * moments.entries / moments.count) / objective.k
+        self._first_columns = int(max(_FIRST_COLUMNS, min(affordable, moments.count / 4)))
         self.restore_counts(saved)
         self._rank_columns(start)
 
     def _rank_columns(self, theta: Array) -> None:
-        """Rank the columns by how near each is to leaving zero, on its own scale."""
-        objective = self.objective
-        self.point = point = objective.evaluate(theta, DIAGONAL)
-        gain = objective.centred_diagonal(*objective.diagonal_sums(point)).gain[:, :-1]
+        """By how near each is to leaving zero, on its own scale."""
+        objective, penalty = self.objective, self.objective.problem.penalty
+        self.point = objective.evaluate(theta, DIAGONAL)
+        gain = objective.curvature.centred_diagonal(*objective.curvature.diagonal_sums(self.point)).gain[:, :-1]
+        gradient = self.point.gradient.reshape(objective.shape)[:, :-1]
+        pull = np.maximum(np.where(penalty.lower < 0, gradient, -1e100), np.where(penalty.upper > 0, -gradient, -1e100))
         self._in_use = theta.reshape(objective.shape)[:, :-1].any(axis=0)
-        excess = (np.abs(point.gradient.reshape(objective.shape)[:, :-1]) - objective.l1) * np.sqrt(gain)
-        self._promise = np.where(gain.any(axis=0), excess.max(axis=0), -np.inf)
-        self._gap = float((np.maximum(self._promise[~self._in_use], 0.0) ** 2).sum()) / 2
+        self._promise = np.where(gain.any(axis=0), ((pull - penalty.l1) * np.sqrt(gain)).max(axis=0), -np.inf)
+        self._gap = _gain_of(self._promise[~self._in_use])
 
     def advance(self, epochs: int, steps: int) -> Objectives:
-        objective, rows, tol = self.objective, self.objective.source, self.convergence.tol or 1e-8
-        assert isinstance(rows, Rows)
-        in_use, wanted = int(self._in_use.sum()), int((self._promise[~self._in_use] > 0).sum())
-        count = min(objective.p, in_use + min(max(in_use, self._first_columns), 2 * wanted + in_use // 8 + 10))
+        in_use = int(self._in_use.sum())
+        wanted = int((self._promise[~self._in_use] > 0).sum())
+        count = min(self.objective.p, in_use + min(max(in_use, self._first_columns), 2 * wanted + in_use // 8 + 10))
         columns = np.sort(np.argpartition(np.where(self._in_use, -np.inf, -self._promise), count - 1)[:count])
-        part = rows.select(columns)
-        part = replace(
-            part, Y=rows.Y[objective.target : objective.target + 1], description=replace(part.description, n_targets=1)
-        )
+        tol = rough = self.convergence.tol or 1e-8
+        if wanted > in_use // 50:  # while many columns are still to join, a rough answer says as much about which
+            rough = max(tol, 0.01 * min(1.0, math.sqrt(self._gap / max(self.point.value, 1e-300))))
         kept, parameters = np.append(columns, -1), self.parameters()
-        # While many columns are still to join, a rough answer says as much about which.
-        inner_tol = (
-            max(tol, 0.01 * min(1.0, (self._gap / max(self.point.value, 1e-300)) ** 0.5))
-            if wanted > in_use // 50
-            else tol
-        )
-        solver = self._solve(part, parameters[:, kept], inner_tol, tol)
-        parameters[:, kept], self.name = solver.parameters(), solver.name
-        self._rank_columns(objective.from_user(parameters))
-        self.epochs, self.steps = self.epochs + 1, self.steps + 1
-        outside = np.delete(self._promise, columns)
-        is_complete = float((np.maximum(outside, 0.0) ** 2).sum()) / 2 <= self.convergence.allowed(self.point.value)
-        self.finished = is_complete and solver.convergence.tol == tol and self.convergence.tol is not None
-        self.converged = self.finished and solver.converged
-        self._gap = 0.0 if is_complete else self._gap
+        inner = self._solve_on(columns, parameters[:, kept], rough, tol)
+        parameters[:, kept] = inner.parameters()
+        self.name = inner.name
+        self._rank_columns(self.objective.from_user(parameters))
+        self.epochs += 1
+        self.steps += 1
+        if _gain_of(np.delete(self._promise, columns)) <= self.convergence.allowed(self.point.value):
+            self._gap = 0.0
+            if inner.convergence.tol == tol and self.convergence.tol is not None:
+                self.status = inner.status if inner.is_finished else Status.STALLED
+                self.convergence.is_proof = inner.convergence.is_proof
         return [self.point.value]
+
+    def _solve_on(self, columns: Array, start: Array, rough: float, exact: float) -> Iterative:
+        whole, problem = self.objective, self.objective.problem
+        assert isinstance(problem.source, Rows)
+        rows = problem.source.select(columns).of_target(whole.target)
+        is_newton = Shape.of(rows).cost() <= tuning.UNASKED_HESSIAN_COST
+        full = len(columns) <= tuning.FEW_COLUMNS or (is_newton and whole.is_quadratic)
+        part = make_objective(replace(problem, families=[whole.family]).on(rows, problem.penalty.select(columns), full))
+        tol = exact if full and whole.is_quadratic else rough  # from moments, an exact answer costs no more
+        solver = (Newton if is_newton else LBFGS)(part, ConvergenceTest(part, tol), part.from_user(start), {})
+        solver.finish()
+        return solver
 
     def parameters(self) -> Array:
         return self.objective.to_user(self.point.theta)
 
     def values(self) -> list[float]:
         return [self.point.value]
+
+
+def _gain_of(promise: Array) -> float:
+    return float((np.maximum(promise, 0.0) ** 2).sum()) / 2

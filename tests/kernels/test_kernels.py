@@ -8,9 +8,9 @@ from support import KINDS, problem, run_python
 from fastgd.data.inputs import prepare
 from fastgd.kernels import elementary, sampling
 from fastgd.kernels.passes import HESSIAN
-from fastgd.linalg.moments import take_moments
 from fastgd.model.options import Options
 from fastgd.objectives.glm import LinearObjective
+from fastgd.solvers.prepare import prepare_problem
 
 
 def test_exp_and_log_are_accurate():
@@ -28,7 +28,7 @@ def test_derivatives_match_finite_differences(kind, form, rng):
     X, y, loss = problem(90, 3, kind)
     options = Options(alpha=0.1, **loss)
     rows = prepare(form(X), y, rng.random(90), options)[0]
-    objective = LinearObjective(rows, take_moments(rows, False), options, delta=0.8)
+    objective = LinearObjective(prepare_problem(rows, options))
     at = 0.3 * rng.standard_normal(len(objective.free))
     direction = rng.standard_normal(objective.shape)
     direction = (direction - (direction.mean(axis=0) if kind == "softmax" else 0)).ravel()

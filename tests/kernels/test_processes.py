@@ -24,7 +24,7 @@ ONE_KERNEL = """
 import numpy as np
 from fastgd.kernels.lasso import sweep_coordinates as sweep
 w, gradient = np.zeros(2), np.array([-3.0, -3.0])
-sweep(np.array([[1, 0.5], [0.5, 1]]), np.ones(2), w, gradient, 1, 0.0)
+sweep(np.array([[1, 0.5], [0.5, 1]]), np.ones(2), np.full(2, -9.0), np.full(2, 9.0), w, gradient, 1, 0.0)
 print(w[1], len(sweep.stats.cache_misses))
 """
 
@@ -143,36 +143,16 @@ import sys, fastgd
 print("numba" in sys.modules)
 fastgd.fit([[1.0], [2.0], [4.0]], [1.0, 2.0, 3.0])
 print([name for name in ("sklearn", "pandas", "matplotlib", "dask", "tqdm") if name in sys.modules])
-print(fastgd.kernels.sgd.run_epochs.signatures)
+print([name for name in sys.modules if name.endswith('.sgd')])
 """
     assert run_python(code).splitlines() == ["False", "[]", "[]"]
 
 
 def test_imports_run_one_way():
     layers = [
-        ["errors", "jit", "threads", "reference"],
-        ["kernels"],
-        ["options", "preconditioners"],
-        ["data"],
-        [
-            "qr",
-            "moments",
-            "least_squares",
-            "objective",
-            "loss_sums",
-            "linear",
-            "rotation",
-            "row_space",
-            "dependence",
-            "wide",
-            "grouped_fits",
-            "prediction",
-            "storage",
-            "labels",
-        ],
-        ["solvers"],
-        ["driver", "inference", "result", "fitting"],
-        ["online", "early_stopping", "estimator_base", "estimators", "functions", "groups", "loading", "plot"],
+        ["errors", "limits", "tuning", "reference"],
+        *([name] for name in ("kernels", "model", "data", "linalg", "objectives", "solvers", "results", "api")),
+        ["estimators", "plot"],
         ["cli", "__main__"],
     ]
     height = {name: level for level, names in enumerate(layers) for name in names}

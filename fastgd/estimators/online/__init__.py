@@ -23,7 +23,7 @@ def start_learner(
         )
     if options.has_numeric_rate:
         return TextbookLearner(description, options, settings, fit, moments)
-    is_exact = options.loss == "squared_error" and options.solver != "sgd" and (moments is None or moments.full)
+    is_exact = options.family.is_quadratic and options.solver != "sgd" and (moments is None or moments.full)
     if is_exact and (description.p <= MOST_EXACT_COLUMNS or options.solver != "auto"):
         return MomentLearner(description, options, settings, fit, moments)
     if options.solver not in ("auto", "sgd"):

@@ -1,6 +1,7 @@
 """What the learners share. Each can take over from an earlier fit."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ...kernels import normal_equations
 from ...kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
 from ...kernels.simd import Array
 from ...linalg.moments import Moments, take_moments
+from ...model.families import Family
 from ...model.options import Options
 from ...results.fit_result import FitResult
 from ...results.inference import Evidence
@@ -19,7 +21,7 @@ from ...solvers.sgd import EVERY_ROW, random_key
 
 
 class Learner:
-    repeatable = False  # it stands in for the source that it has consumed
+    in_memory = repeatable = False  # it stands in for the source that it has consumed
 
     def __init__(
         self,
@@ -67,21 +69,20 @@ class Learner:
         evidence = Evidence(
             self.total, [math.nan] * k, target_spreads=[math.nan] * k, withheld="the fit was made a batch at a time"
         )
-        delta = (
-            None
-            if self.options.loss != "huber"
-            else float(self.delta[0])
-            if self.description.flat_target
-            else self.delta.tolist()
-        )
         return FitResult(
-            parameters, self.description, self.options.loss, "sgd", self.mean_loss, False, self.steps, None,
-            self.n_rows, 0, delta, Trace(), evidence, self.settings, [],
+            parameters, self.description, self.families(self.delta), "sgd", self.mean_loss, False, self.steps, None,
+            self.n_rows, 0, Trace(), evidence, self.settings, [],
         )  # fmt: skip
+
+    def families(self, thresholds: Array) -> list[Family]:
+        family = self.options.family
+        return [
+            replace(family, **{family.nuisance: delta}) if family.nuisance else family for delta in thresholds.tolist()
+        ]
 
     def thresholds(self, rows: Rows) -> Array:
         """Huber's, for each target. Where none is given it follows the residuals' geometric mean."""
-        if self.options.loss != "huber" or self.options.huber_delta is not None:
+        if not self.options.family.nuisance:
             return self.delta
         delta, sizes = self.delta.copy(), np.abs(rows.Y - rows.X.scores(self.parameters(), np.zeros(rows.X.p), 1).T)
         for a, size in enumerate(sizes):
@@ -91,7 +92,7 @@ class Learner:
         return delta
 
     def losses(self, thresholds: Array) -> list[Any]:
-        return [self.description.build_loss(self.options.loss, delta) for delta in thresholds.tolist()]
+        return [self.description.kernel_loss(family) for family in self.families(thresholds)]
 
     def row_order(self, n: int, default: str) -> Array:
         order = np.arange(n, dtype=np.uint32)

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...api.fit import fit_moments
+from ...api.fit import fit_problem
 from ...data.rows import Rows
 from ...kernels import normal_equations
 from ...kernels.simd import Array
 from ...linalg.moments import take_moments
 from ...results.fit_result import FitResult
+from ...solvers.prepare import pose_problem
 from .base import Learner, require_finite
 
 _FEW_ENTRIES = 2048  # rows × columns², under which Welford's update beats a pass
@@ -23,7 +24,7 @@ class MomentLearner(Learner):
         self._spare = np.empty(self.description.p + self.description.n_targets)
 
     def learn(self, rows: Rows) -> None:
-        if self.moments is None or rows.X.sparse or rows.X.entries * rows.X.p > max(_FEW_ENTRIES, rows.X.p**2):
+        if self.moments is None or not rows.X.is_dense or rows.X.entries * rows.X.p > max(_FEW_ENTRIES, rows.X.p**2):
             new = take_moments(rows, True)
             self.moments = new if self.moments is None else self.moments + new
         else:
@@ -40,4 +41,6 @@ class MomentLearner(Learner):
         if self.moments is None:
             return super().build_result()
         moments = replace(self.moments, table=self.moments.table.copy())
-        return fit_moments(self, moments, self.options, self.settings, complain=lambda message: None)
+        return fit_problem(
+            pose_problem(self, moments, self.options), self.options, self.settings, complain=lambda message: None
+        )

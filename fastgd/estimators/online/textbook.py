@@ -39,8 +39,10 @@ class TextbookLearner(Learner):
         if self._short is not None:
             earlier, states, steps = self._short
             weights = np.append(earlier.weights_or_ones(), rows.weights_or_ones())
-            rows = replace(rows, X=stack(earlier.X, rows.X), Y=np.hstack([earlier.Y, rows.Y]), weights=weights).take(
-                slice(None)
+            rows = (
+                replace(rows, X=stack(earlier.X, rows.X))
+                .with_response(Y=np.hstack([earlier.Y, rows.Y]), weights=weights)
+                .take(slice(None))
             )
         batch = rows.X.n if self.settings.get("solver") == "gd" else self.options.batch_size or 1
         whole, short = rows.X.n - rows.X.n % batch, None

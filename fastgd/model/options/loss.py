@@ -1,0 +1,29 @@
+"""The options that name the loss."""
+
+import functools
+from dataclasses import dataclass, fields
+
+from ..families import FAMILIES, Family, SquaredError
+from .fields import Changed, choice, is_positive, option
+
+
+@dataclass
+class LossOptions:
+    loss: str = choice(SquaredError.name, "the loss", FAMILIES)
+    huber_delta: float | None = option(None, "Huber's threshold, in y's units", "a positive number", is_positive)
+
+    @property
+    def family(self) -> Family:
+        kind = FAMILIES[self.loss]
+        return kind(*(getattr(self, name) for name in _parameter_names(kind)))
+
+    def check(self, changed: Changed) -> None:
+        for name in changed:
+            takers = [loss for loss, kind in FAMILIES.items() if name in _parameter_names(kind)]
+            if takers and self.loss not in takers:
+                raise ValueError(f"{name} needs loss={takers[0]!r}, not {self.loss!r}")
+
+
+@functools.cache
+def _parameter_names(kind: type[Family]) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind))

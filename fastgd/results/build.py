@@ -1,0 +1,35 @@
+"""From a solver's outcome to the user's result."""
+
+from ..model.options import Options, Settings
+from ..solvers.build import save_solver
+from ..solvers.lstsq import Direct
+from ..solvers.solve import Outcome
+from ..solvers.status import Status
+from .fit_result import FitResult
+from .inference import gather_evidence
+
+
+def build_result(outcome: Outcome, options: Options, settings: Settings) -> FitResult:
+    problem, solver = outcome.problem, outcome.solver
+    rank = None
+    if isinstance(solver, Direct) and solver.solution and problem.penalty.is_absent:
+        rank = solver.solution.rank
+    parameters = solver.parameters()
+    if len(parameters) > 1 and problem.family.is_relative and options.has_kinks and options.learning_rate == "auto":
+        parameters[:, -1] -= parameters[:, -1].mean()
+    return FitResult(
+        parameters=parameters,
+        description=problem.description,
+        families=problem.families,
+        solver=solver.name,
+        objective=sum(outcome.values),
+        converged=outcome.status is Status.CONVERGED,
+        n_steps=solver.steps,
+        rank=rank,
+        n_rows=problem.moments.count,
+        n_dropped=problem.moments.dropped,
+        trace=outcome.trace,
+        evidence=gather_evidence(outcome),
+        settings=settings,
+        checkpoint=save_solver(solver),
+    )

@@ -1,0 +1,154 @@
+"""A problem through the driver to an outcome, with the one loop of fallbacks."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from ..data.rows import Source
+from ..kernels.simd import Array
+from ..model.families import Family
+from ..model.options import Options
+from ..objectives.collinearity import find_rotation
+from ..objectives.glm import LinearObjective
+from ..objectives.problem import Problem
+from ..objectives.quadratic import make_objective
+from ..objectives.rotation import Rotation
+from . import saturation
+from .base import Checkpoint, SideBySide, Solver
+from .build import build_solver, improve
+from .driver import Run, Trace
+from .lstsq import Direct
+from .nuisance import estimate_nuisance
+from .plan import Method, choose_method
+from .prepare import prepare_problem
+from .status import Status
+
+
+@dataclass
+class Outcome:
+    problem: Problem  # with any nuisance parameter estimated
+    solver: Solver
+    trace: Trace
+    status: Status
+    separations: Sequence[saturation.Separation] = ()  # one for each target or class that was found to have any
+
+    @functools.cached_property
+    def values(self) -> list[float]:
+        """Each target's objective."""
+        return self.solver.values()
+
+
+@dataclass
+class Attempt:
+    problem: Problem
+    options: Options
+    start: Array | None = None  # (k, p + 1), in the user's units
+    checkpoint: Sequence[Checkpoint] = ()
+    trace: Trace | None = None  # of the run that this one resumes
+    observe: Callable[[Outcome], object] | None = None  # called after each epoch; a true answer stops the run
+    rotation: Rotation | None = None
+
+
+def solve(attempt: Attempt) -> Outcome:
+    """Make the attempt and, while it has fallen short or may have, each fallback that applies. The lowest is kept."""
+    outcome = _run(attempt)
+    if attempt.options.tol is None or isinstance(outcome.solver, Direct):
+        return outcome
+    for fallback in (_without_start, _from_fit_without_outliers, _with_all_columns_rotated):
+        if attempt.options.learning_rate == "auto" and (other := fallback(attempt, outcome)) is not None:
+            retried = _run(other)
+            if retried.status is Status.STOPPED or sum(retried.values) <= sum(outcome.values) * (1 + 1e-12):
+                outcome = replace(retried, problem=replace(retried.problem, moments=attempt.problem.moments))
+    return _checked_for_separation(outcome)
+
+
+def _run(attempt: Attempt) -> Outcome:
+    problem, solver, has_settled = _build(attempt)
+    run = Run(solver, attempt.options, attempt.trace)
+    observe = attempt.observe
+    run.go(observe and (lambda trace: observe(Outcome(problem, solver, trace, solver.status))))
+    status = solver.status
+    if run.was_stopped and status is not Status.CONVERGED:
+        status = Status.STOPPED
+    elif status is Status.CONVERGED and not has_settled:
+        status = Status.UNSETTLED
+    return Outcome(problem, solver, run.closed_trace(), status)
+
+
+def _build(attempt: Attempt) -> tuple[Problem, Solver, bool]:
+    """Also returns whether every nuisance parameter has settled."""
+    problem, options, saved = attempt.problem, attempt.options, attempt.checkpoint or [{}]
+    if choose_method(problem.shape, options, problem.moments.full) is Method.DIRECT:
+        name = "newton" if options.solver == "newton" else "lstsq"
+        return problem, Direct(name, problem, attempt.start, saved[0], runs_on=options.tol is None), True
+    rotation = attempt.rotation or (find_rotation(problem) if options.learning_rate == "auto" else None)
+    n_targets = len(problem.families)
+
+    def objective_of(target: int, family: Family) -> LinearObjective:
+        own = replace(rotation.problem if rotation else problem, families=[family] * n_targets)
+        return rotation.objective(own, target) if rotation else make_objective(own, target)
+
+    solvers, families, all_settled = [], [], True
+    for target, family in enumerate(problem.families):
+        if family.nuisance:
+            guess = family.first_guess(problem.target(target))
+            objective, pilot, has_settled = estimate_nuisance(guess, functools.partial(objective_of, target), improve)
+            all_settled &= has_settled
+        else:
+            objective, pilot = objective_of(target, family), None
+        start = attempt.start if attempt.start is None or n_targets == 1 else attempt.start[target : target + 1]
+        solvers.append(build_solver(objective, options, start, pilot, saved[min(target, len(saved) - 1)]))
+        families.append(objective.family)
+    return replace(problem, families=families), solvers[0] if n_targets == 1 else SideBySide(solvers), all_settled
+
+
+def _is_capped(attempt: Attempt, outcome: Outcome) -> bool:
+    """Whether the user's own cap or callback ended the run."""
+    has_cap = bool(attempt.options.max_iter or attempt.options.max_steps)
+    return outcome.status is Status.STOPPED or (outcome.status is Status.RUNNING and has_cap)
+
+
+def _is_stuck(attempt: Attempt, outcome: Outcome) -> bool:
+    return outcome.status is not Status.CONVERGED and not _is_capped(attempt, outcome)
+
+
+def _without_start(attempt: Attempt, outcome: Outcome) -> Attempt | None:
+    """A start, given or resumed, may saturate the link."""
+    is_due = attempt.start is not None and _is_stuck(attempt, outcome)
+    return replace(attempt, start=None, checkpoint=(), trace=None) if is_due else None
+
+
+def _with_all_columns_rotated(attempt: Attempt, outcome: Outcome) -> Attempt | None:
+    rotation = find_rotation(attempt.problem, thoroughly=True) if _is_stuck(attempt, outcome) else None
+    return rotation and replace(attempt, start=None, checkpoint=(), trace=None, rotation=rotation)
+
+
+def _from_fit_without_outliers(attempt: Attempt, outcome: Outcome) -> Attempt | None:
+    """A wild row that is fitted to perfection has no say in the optimum, but hides it and spoils the centring."""
+    if _is_capped(attempt, outcome) or not _may_be_saturated(outcome):
+        return None
+    tame = saturation.without_outliers(outcome.problem, outcome.solver.parameters())
+    if tame is None:
+        return None
+    pilot = solve(Attempt(tame, replace(attempt.options, record_path=False, progress=False)))
+    moments = attempt.problem.moments.recentred(tame.moments)
+    problem = replace(attempt.problem, moments=moments)
+    return replace(attempt, problem=problem, start=pilot.solver.parameters(), checkpoint=(), trace=None)
+
+
+def _may_be_saturated(outcome: Outcome) -> bool:
+    return bool(outcome.problem.family.separation) and any(one.may_be_saturated for one in outcome.solver.members)
+
+
+def _checked_for_separation(outcome: Outcome) -> Outcome:
+    if outcome.status in (Status.STOPPED, Status.DIVERGED) or not _may_be_saturated(outcome):
+        return outcome
+    separations = saturation.find_separations(outcome.problem, outcome.solver, _least_squares)
+    if separations and outcome.status is not Status.RUNNING:
+        return replace(outcome, status=Status.SEPARATED, separations=separations)
+    return outcome
+
+
+def _least_squares(source: Source, has_intercept: bool) -> Array:
+    options = Options(fit_intercept=has_intercept, max_iter=500, progress=False)
+    return _run(Attempt(prepare_problem(source, options), options)).solver.parameters()
