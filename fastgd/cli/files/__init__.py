@@ -1,0 +1,1 @@
+"""Files as people have them, read into polars frames of numbers and text."""

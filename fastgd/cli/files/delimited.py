@@ -1,0 +1,169 @@
+"""Delimited text. polars reads it a block at a time; a block that breaks its rules goes to Python's reader."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from ..messages import note, quoted
+from .layout import Layout
+from .notation import Notation
+from .records import SPACES, Record, read_records, squeeze
+from .table import LINE, Kind, Table
+
+BLOCK_BYTES = 1 << 23
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+
+
+class DelimitedTable(Table):
+    def __init__(self, path: Path, name: str, layout: Layout, notation: Notation, row_word: str) -> None:
+        super().__init__(name, layout.names, layout.has_header, layout.end - layout.start, notation)
+        self.row_word = row_word
+        self._path = path
+        self._layout = layout
+        self._noted: set[str] = set()
+        self.sample = self._frame_of(layout.sample)
+        numbers = [self.sample[name] for name in self.names if self.sampled_kind(name) is Kind.NUMBER]
+        notation.learn_decimal(numbers)
+        self._irregular: set[str] = set()  # columns of numbers with cells that polars does not parse
+        self._find_irregular(numbers)
+
+    def refuse_totals(self) -> None:
+        above = self._layout.sample[:-1]
+        for j, cell in enumerate(self._layout.last_row):
+            if _TOTAL.fullmatch(cell) and not any(row.cells[j : j + 1] == [cell] for row in above):
+                line = max(block[LINE][-1] for block, _ in self._blocks([], []))
+                raise ValueError(f"{self.place(line)} looks like a row of totals ({cell!r}); delete it")
+
+    def _blocks(self, names: list[str], numbers: list[str]) -> Iterator[tuple[pl.DataFrame, float]]:
+        start, end = self._layout.start, self._layout.end
+        line = self._layout.sample[0].line
+        with open(self._path, "rb") as file:
+            file.seek(start)
+            while text := self._next_block(file):
+                frame = self._read_regular(text, line, numbers)
+                if frame is None:
+                    frame, n_lines = self._read_irregular(text, line, file)
+                else:
+                    n_lines = len(frame)
+                line += n_lines
+                if len(frame := self._without_blank_rows(frame)):
+                    yield (
+                        frame.select(pl.col(LINE), *map(frame.get_column, names)),
+                        (file.tell() - start) / (end - start),
+                    )
+
+    def _next_block(self, file: BinaryIO) -> bytes:
+        """Whole lines. Their end is found first, so that they are copied once."""
+        start = file.tell()
+        file.seek(start + BLOCK_BYTES)
+        end = min(file.tell() + len(file.readline()), self._layout.end)
+        file.seek(start)
+        text = file.read(max(end - start, 0))
+        return squeeze(text) if self._layout.separator == SPACES else text
+
+    def _read_regular(self, text: bytes, line: int, numbers: list[str]) -> pl.DataFrame | None:
+        """A row for each line, or None if the block needs the forgiving reader."""
+        has_quotes = b'"' in text
+        if has_quotes and f'{self._layout.separator} "'.encode() in text:
+            return None  # polars would keep those quotes as part of the cell
+        typed = dict.fromkeys(set(numbers) - self._irregular, self._number_type(text))
+        frame = self._parse(text, typed)
+        if frame is None and typed and (frame := self._parse(text, {})) is not None:
+            self._find_irregular([frame[name] for name in typed])
+        if frame is None or (has_quotes and len(frame) != text.count(b"\n") + (not text.endswith(b"\n"))):
+            return None
+        if self._has_short_rows(frame, text):
+            return None
+        return frame.with_row_index(LINE, line)
+
+    def _number_type(self, text: bytes) -> type[pl.DataType]:
+        """The type under which polars either reads a number rightly or fails."""
+        if self.notation.decimal == "." or (self.notation.decimal == "," and b"." not in text):
+            return pl.Float64
+        return pl.Int64 if self.notation.decimal is None else pl.String
+
+    def _parse(self, text: bytes, typed: dict[str, type[pl.DataType]]) -> pl.DataFrame | None:
+        try:
+            return pl.read_csv(
+                text,
+                has_header=False,
+                separator=self._layout.separator,
+                schema={name: typed.get(name, pl.String) for name in self.names},
+                decimal_comma=self.notation.decimal == ",",
+                missing_columns="insert",
+            )
+        except pl.exceptions.PolarsError, OSError:  # the latter where a block starts as compressed data would
+            return None
+
+    def _find_irregular(self, columns: list[pl.Series]) -> None:
+        for column in columns:
+            cells = column.str.replace(",", ".", literal=True) if self.notation.decimal == "," else column
+            if cells.cast(pl.Float64, strict=False).null_count() > cells.null_count():
+                self._irregular.add(column.name)
+
+    def _has_short_rows(self, frame: pl.DataFrame, text: bytes) -> bool:
+        """polars pads them in silence, though a lost cell shifts those after it."""
+        last = frame[self.names[-1]]
+        if not last.has_nulls() or last.name in self.unnamed or "short" in self._noted:
+            return False
+        lines = pl.Series([text.decode()]).str.split("\n")[0].gather(last.is_null().arg_true())
+        n_separators = lines.str.count_matches(self._layout.separator, literal=True)
+        return ((n_separators < len(self.names) - 1) & (lines.str.strip_chars() != "")).any()
+
+    def _read_irregular(self, text: bytes, line: int, file: BinaryIO) -> tuple[pl.DataFrame, int]:
+        """The rows, and the number of lines read: more than the block's if it ends inside a quoted cell."""
+        lines = text.splitlines(keepends=True)
+        records = []
+        n_lines = 0
+        for record in read_records(itertools.chain(lines, file), self._layout.separator, line):
+            records.append(record)
+            n_lines += record.n_lines
+            if n_lines >= len(lines):
+                break
+        return self._frame_of(records), n_lines
+
+    def _frame_of(self, records: list[Record]) -> pl.DataFrame:
+        width = len(self.names)
+        rows = [record.cells if len(record.cells) == width else self._fitted(record) for record in records]
+        columns = {name: pl.Series(cells, dtype=pl.String) for name, cells in zip(self.names, zip(*rows))}
+        lines = pl.Series(LINE, [record.line for record in records], pl.UInt32)
+        return pl.DataFrame(columns).select(lines, pl.all().replace("", None))
+
+    def _fitted(self, record: Record) -> list[str]:
+        """The cells of a row that is too long or too short."""
+        width = len(self.names)
+        if record.is_blank:
+            return [""] * width
+        count = f"{self.place(record.line)} has {len(record.cells)} cells, but the table has {width} columns"
+        for cell in record.cells[width:]:
+            if cell.strip():
+                raise ValueError(
+                    f"{count}; {quoted(cell)} is left over: put quotes round a cell that holds a separator"
+                )
+        if not set(self.names[len(record.cells) :]) <= set(self.unnamed if self.has_header else ()):
+            self._note_once("short", f"{count}; in such rows the last values count as missing")
+        return (record.cells + [""] * width)[:width]
+
+    def _without_blank_rows(self, frame: pl.DataFrame) -> pl.DataFrame:
+        columns = [frame[name] for name in self.names]
+        if any(column.dtype != pl.String and not column.has_nulls() for column in columns):
+            return frame
+        is_blank = pl.repeat(True, len(frame), eager=True)
+        for column in columns:
+            cells = column.str.strip_chars().replace("", None) if column.dtype == pl.String else column
+            is_blank &= cells.is_null()
+            if not is_blank.any():
+                return frame
+        if len(columns) == 1:
+            line = frame[LINE].filter(is_blank)[0]
+            self._note_once("blank", f"skipped blank lines, from line {line}; write NA in one that is a missing value")
+        return frame.filter(~is_blank)
+
+    def _note_once(self, subject: str, message: str) -> None:
+        if subject not in self._noted:
+            self._noted.add(subject)
+            note(message)
