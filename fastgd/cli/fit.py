@@ -36,8 +36,8 @@ def run(flags: Namespace) -> None:
     with open_table(flags, wanted) as table:
         with ThreadPoolExecutor(1) as pool:
             pool.submit(_import_library)
-            table.refuse_totals()
             roles = choose_roles(table, flags)
+            table.refuse_totals(roles.categories)
             rows = _Rows(table, roles, options)
         if table.chunk_rows:
             result = fit_stream(rows.chunks, **rows.options | {"progress": False})  # the table shows its own

@@ -1,9 +1,14 @@
 """What the command says on standard error: one line each, with advice put as flags."""
 
+import contextlib
 import re
 import sys
+import warnings
+from collections.abc import Iterator
 
 lazy from ..model.options import FIELDS
+
+_MOST_WARNINGS = 5
 
 
 def say(kind: str, message: str) -> None:
@@ -35,3 +40,25 @@ def _as_flag(setting: re.Match[str]) -> str:
     if switch:
         return flag_for(option if switch == "True" else f"no_{option}")
     return f"{flag_for(option)} {word or ''}"
+
+
+class RepeatedWarnings:
+    """Each chunk of a stream may bring its own warning. The first few are shown, and the others counted."""
+
+    def __init__(self, is_streamed: bool) -> None:
+        self._is_streamed = is_streamed
+        self._count = 0
+
+    @contextlib.contextmanager
+    def held_back(self, place: str) -> Iterator[None]:
+        with warnings.catch_warnings(record=True) as caught:
+            yield
+        for warning in caught:
+            self._count += 1
+            if self._count <= _MOST_WARNINGS:
+                message = in_flags(warning.message)
+                say("warning", f"{place}: {message}" if self._is_streamed else message)
+
+    def report(self) -> None:
+        if self._count > _MOST_WARNINGS:
+            say("warning", f"{self._count - _MOST_WARNINGS:,} more warnings came from later rows")

@@ -1,6 +1,7 @@
 """`fastgd predict`."""
 
 import contextlib
+import io
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -11,8 +12,9 @@ import polars as pl
 
 from .columns import blank_columns, row_label_columns
 from .files.opening import open_table
-from .files.table import Kind, Table, verbatim
+from .files.table import LINE, Kind, Table, verbatim
 from .labels import LevelMatcher
+from .messages import RepeatedWarnings
 from .output import as_plain_text, check_csv_name, check_outputs
 lazy from ..api.load import load
 lazy from ..results.fit_result import FitResult
@@ -31,11 +33,14 @@ def run(flags: Namespace) -> None:
     with open_table(flags, wanted, remembered) as table, _destination(flags.output) as out:
         kept = list(dict.fromkeys(map(table.find, flags.keep)))
         inputs = _Inputs(table, model, [*map(table.find, flags.categories)], remembered.get("categories", []), kept)
+        repeats = RepeatedWarnings(is_streamed=table.chunk_rows is not None)
         for number, chunk in enumerate(table.chunks(inputs.kinds, kept)):
-            predictions = _predictions(model, inputs.features(chunk))
+            with repeats.held_back(f"{table.row_word}s {chunk[LINE][0]} to {chunk[LINE][-1]}"):
+                predictions = _predictions(model, inputs.features(chunk))
             for name in predictions.keys() & kept:
                 raise ValueError(f"--keep {name} would give the output two columns of that name; rename it in the file")
             _write({name: chunk[verbatim(name)] for name in kept} | predictions, out, has_header=number == 0)
+        repeats.report()
 
 
 class _Inputs:
@@ -106,9 +111,9 @@ def _write(columns: dict[str, pl.Series], out: BinaryIO, has_header: bool) -> No
     cells = [as_plain_text(column.cast(pl.String)) if _is_text(column) else column for column in columns.values()]
     # A blank line would be skipped by most readers, and the rows below it would slip.
     gap = '""' if len(cells) == 1 else ""
-    for part in pl.DataFrame(dict(zip(names, cells))).iter_slices(1 << 20):
-        out.write(part.write_csv(include_header=has_header, null_value=gap).encode())
-        has_header = False
+    text = io.BytesIO()  # writing to `out` itself, polars would not tell a closed pipe from other faults
+    pl.DataFrame(dict(zip(names, cells))).write_csv(text, include_header=has_header, null_value=gap)
+    out.write(text.getbuffer())
 
 
 def _is_text(column: pl.Series) -> bool:

@@ -164,3 +164,12 @@ def test_a_missing_extra_is_one_line(tmp_path):
         run_python(code, cwd=tmp_path)
         == "fastgd: error: this needs matplotlib: run 'pip install matplotlib', or install fastgd's [plot] extra"
     )
+
+
+def test_a_streams_warnings_are_cut_short(cli):
+    cli.fit("x,y\n0,1\n1,3\n2,5\n", "--save", "model.json")
+    assert len(cli.predict("x\n" + "1\nNA\n" * 8, "--chunk-rows", 2)["prediction"]) == 16
+    first, *_, last = lines = cli.stderr.splitlines()
+    assert len(lines) == 6
+    assert "lines 2 to 3: " in first
+    assert "3 more warnings" in last

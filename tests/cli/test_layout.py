@@ -159,3 +159,9 @@ def test_whatever_the_csv_module_writes_is_read_back(cli, mode, notes, separator
     written = cli.predict(None, "--keep", "note", *mode)
     assert written["note"] == notes
     assert np.array(written["prediction"], float) == pytest.approx(2 * np.arange(6) + 1)
+
+
+def test_total_can_be_a_level(cli):
+    text = "cover,y\nPartial,1\nPartial,3\nTotal,7\n"
+    assert "--categories" in cli.error(text)
+    assert cli.fit(text, "--categories", "cover") == pytest.approx([5, 2])

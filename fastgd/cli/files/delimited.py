@@ -31,12 +31,14 @@ class DelimitedTable(Table):
         self._irregular: set[str] = set()  # columns of numbers with cells that polars does not parse
         self._find_irregular(numbers)
 
-    def refuse_totals(self) -> None:
-        above = self._layout.sample[:-1]
-        for j, cell in enumerate(self._layout.last_row):
-            if _TOTAL.fullmatch(cell) and not any(row.cells[j : j + 1] == [cell] for row in above):
+    def refuse_totals(self, categories: list[str]) -> None:
+        for name, cell in zip(self.names, self._layout.last_row):
+            if _TOTAL.fullmatch(cell) and name not in categories and cell not in self.sample[name][:-1]:
                 line = max(block[LINE][-1] for block, _ in self._blocks([], []))
-                raise ValueError(f"{self.place(line)} looks like a row of totals ({cell!r}); delete it")
+                raise ValueError(
+                    f"{self.place(line)} looks like a row of totals ({cell!r}); "
+                    f"delete it, or name {name!r} in --categories if that is one of its levels"
+                )
 
     def _blocks(self, names: list[str], numbers: list[str]) -> Iterator[tuple[pl.DataFrame, float]]:
         start, end = self._layout.start, self._layout.end

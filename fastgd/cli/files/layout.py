@@ -14,6 +14,8 @@ from .header import HeaderSearch, is_number, later_rows
 from .records import SPACES, Record, UnclosedQuoteError, read_records, squeeze
 
 _SEPARATORS = ("\t", ";", "|", ",")  # a comma comes last, since it may be a decimal mark
+_ONE_NAME = re.compile(rb"[^,;\t|\d+.-][^,;\t|]*")
+_ONE_NUMBER = re.compile(rb"[-+]?\d[\d.]*(,\d+)?|NA")
 _SAMPLE_LINES = 300
 _FEWEST_SAMPLE_LINES = 60  # for a very wide table
 _SAMPLE_BYTES = 1 << 18
@@ -104,10 +106,10 @@ def _given_separator(given: str | None) -> str | None:
 
 
 def _choose_separator(lines: list[bytes]) -> str:
-    text = b"".join(lines)
-    if re.fullmatch(rb"[^,;\t|\n]*[^,;\t|\d\s]\r?\n([-+]?\d[\d.]*(,\d+)?\s*?(\n\s*|\Z))+", text):
-        return ";"  # one name above one column, whose commas are decimal marks
-    unindented = b"".join(line.strip() for line in lines)
+    filled = [line.strip() for line in lines if line.strip()]
+    if filled and _ONE_NAME.fullmatch(filled[0]) and all(map(_ONE_NUMBER.fullmatch, filled[1:])):
+        return ";"  # one column, whose commas are decimal marks
+    unindented = b"".join(filled)
     tables = {mark: _rows(lines, mark) for mark in _SEPARATORS if mark.encode() in unindented}
     if usable := [mark for mark, rows in tables.items() if _width(rows)[0] > 1]:
         return max(usable, key=lambda mark: (_width(tables[mark])[1] > 0.9, _has_number(tables[mark])))

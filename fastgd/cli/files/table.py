@@ -2,6 +2,7 @@
 
 import abc
 import enum
+import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -16,6 +17,7 @@ lazy from ...limits import memory_limit
 
 LINE = "\0line"  # the column of each row's place in the file; no name that a header can give
 _CHUNK_CELLS = 2_000_000
+_CELLS_JUDGED = 30  # to tell a column's kind. A wrong guess ends in an error at a cell, never in a wrong value
 _POLARS_PATTERN = re.compile(r"^(\*|\^.*\$)$")  # would select other columns, so such a name is put in brackets
 _TRUTH = {"true": True, "false": False}
 
@@ -53,6 +55,7 @@ class Table(abc.ABC):
         self.chunk_rows: int | None = None
         self.progress: bool | None = None
         self._n_passes = 0
+        self._sampled_kinds: dict[str, Kind] = {}
         if n_bytes > memory_limit() / 16:
             self.chunk_rows = max(100, _CHUNK_CELLS // len(self.names))
         if len(set(self.names)) < len(self.names):
@@ -62,8 +65,8 @@ class Table(abc.ABC):
     def _blocks(self, names: list[str], numbers: list[str]) -> Iterator[tuple[pl.DataFrame, float]]:
         """`LINE` and these columns, with the share of the file read so far. `numbers` may be parsed already."""
 
-    def refuse_totals(self) -> None:  # noqa: B027
-        """Raise if the last row is a spreadsheet's row of sums."""
+    def refuse_totals(self, categories: list[str]) -> None:  # noqa: B027
+        """Raise if the last row is a spreadsheet's row of sums. In `categories`, `Total` is a level like any other."""
 
     def missing_marks(self, defaults: tuple[str, ...]) -> tuple[str, ...]:
         """The text that stands for a missing label."""
@@ -87,7 +90,9 @@ class Table(abc.ABC):
 
     def sampled_kind(self, name: str) -> Kind:
         """What most of the column's first cells hold."""
-        return self._kind_of(self.sample[name])
+        if name not in self._sampled_kinds:
+            self._sampled_kinds[name] = self._kind_of(self.sample[name])
+        return self._sampled_kinds[name]
 
     def kinds(self, names: list[str]) -> dict[str, Kind]:
         """As `sampled_kind`, but reading on for the columns that begin with missing values."""
@@ -101,8 +106,8 @@ class Table(abc.ABC):
 
     def _kind_of(self, column: pl.Series) -> Kind:
         marks = self.notation.missing(MISSING_NUMBER)
-        cells = column.drop_nulls().str.strip_chars()
-        present = cells.filter(~cells.is_in(marks)).head(300).to_list()
+        cells = (cell.strip() for cell in column.to_list() if cell)
+        present = list(itertools.islice((cell for cell in cells if cell not in marks), _CELLS_JUDGED))
         if not present:
             return Kind.EMPTY
         if 2 * sum(map(is_number, present)) > len(present):
