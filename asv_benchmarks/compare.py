@@ -1,27 +1,18 @@
-"""Print fastgd beside its peers: `python -m asv_benchmarks.compare [WORD ...]`, for the workloads that match a word."""
+"""Print fastgd beside its peers: `python -m asv_benchmarks.compare [WORD ...]`, for the workloads that match a word.
+
+`--alone` leaves out the peers.
+"""
 
 import sys
-import time
 import warnings
 
 from .benchmarks import contenders
-from .benchmarks.suite import first_fit_seconds, process_seconds
-from .benchmarks.workloads import PEER_FIRST_FIT, WORKLOADS
+from .benchmarks.second_environment import Elsewhere
+from .benchmarks.suite import PEER_FIRST_FIT, first_fit_seconds, process_seconds
+from .benchmarks.timing import best_seconds
+from .benchmarks.workloads import WORKLOADS
 
 NEAR_ENOUGH = 1e-5  # a peer this close to fastgd's objective has reached the same answer
-
-
-def best_seconds(call, budget=0.6):
-    """The least of several timings after a first call, and the fitted model."""
-    time.sleep(0.2)  # BLAS threads spin after the last contender
-    began = time.perf_counter()
-    fitted, times = call(), []
-    first = time.perf_counter() - began
-    while len(times) < (1 if first > 2 else 3) or (sum(times) < budget and len(times) < 2000):
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
-    return min(times), fitted
 
 
 def duration(seconds):
@@ -34,22 +25,26 @@ def duration(seconds):
     )
 
 
-def compare(name, workload):
+def compare(name, workload, is_alone):
     data, runs = workload.data(), {}
     baselines = {
         label: prepare
         for label, prepare in workload.baselines.items()
         if label != "reference" or len(workload.baselines) == 1
     }
+    baselines = {} if is_alone else baselines
     for label, prepare in {"fastgd": workload.fastgd, **baselines}.items():
         try:
-            seconds, fitted = best_seconds(prepare(*data))
+            is_remote = isinstance(prepare, Elsewhere)
+            runs[label] = prepare.best_seconds(*data) if is_remote else best_seconds(prepare(*data))
         except ImportError as error:
             print(f"{name}: no {label} ({error})", file=sys.stderr)
-        else:
-            runs[label] = seconds, max(workload.gap(fitted, *data), 0.0)
+    gaps = workload.gaps([output for _, output in runs.values()], *data)
+    runs = {label: (seconds, gap) for (label, (seconds, _)), gap in zip(runs.items(), gaps)}
     seconds, gap = runs.pop("fastgd")
-    if runs:
+    if not runs:
+        print(f"| {name} | {duration(seconds)} | {gap:.0e} |", flush=True)
+    else:
         arrived = [label for label in runs if runs[label][1] <= gap + NEAR_ENOUGH]
         best = min(arrived or runs, key=runs.get)
         quicker = "; ".join(
@@ -63,6 +58,8 @@ def compare(name, workload):
 
 
 def main(words):
+    is_alone = "--alone" in words
+    words = [word for word in words if word != "--alone"]
     warnings.simplefilter("ignore")  # a peer that stops short shows in its gap
     print(
         "| Workload | fastgd | Gap | Baseline | Time | Gap | Ratio | Quicker, but short of the optimum |\n"
@@ -71,7 +68,7 @@ def main(words):
     )
     for name, workload in WORKLOADS.items():
         if not words or any(word in name for word in words):
-            compare(name, workload)
+            compare(name, workload, is_alone)
     contenders.close_cluster()
     if not words or "start" in words:
         theirs = min(process_seconds(PEER_FIRST_FIT) for _ in range(3))

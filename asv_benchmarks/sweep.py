@@ -26,7 +26,7 @@ import fastgd
 from fastgd.cli import main as command_line
 
 from .benchmarks.datasets import correlated, flights_frame, grouped, skewed_sparse
-from .benchmarks.workloads import objective_of
+from .benchmarks.workload import objective_of
 from .compare import NEAR_ENOUGH, best_seconds, duration
 
 SHAPES = [(20, 1), (20, 3), (300, 7), (3000, 2), (3000, 33), (30_000, 17), (30_000, 130), (300_000, 1), (300_000, 33)]

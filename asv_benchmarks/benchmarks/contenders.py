@@ -95,19 +95,6 @@ def row_by_row(make, method):
     return prepare
 
 
-def polars_groups(X, y, keys):
-    import polars as pl
-    import polars_ds as pds
-
-    names = [f"x{j}" for j in range(X.shape[1])]
-    frame = pl.DataFrame({**dict(zip(names, X.T.copy())), "y": y, "key": keys})
-
-    def run():
-        return frame.group_by("key").agg(pds.lin_reg(*names, target="y", add_bias=True).alias("theta"))
-
-    return run
-
-
 def streamed(**options):
     def prepare(X, y):
         step = len(y) // 10

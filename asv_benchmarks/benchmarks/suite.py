@@ -8,7 +8,12 @@ import time
 import tracemalloc
 
 from . import contenders
-from .workloads import FIRST_FIT, OWN_BASELINES, WORKLOADS
+from .workload import OWN_BASELINES
+from .workloads import WORKLOADS
+
+_SMALL_DATA = "import numpy as np; X = np.random.default_rng(0).random((150, 4)); y = X.sum(axis=1); "
+FIRST_FIT = _SMALL_DATA + "import fastgd; fastgd.fit(X, y)"
+PEER_FIRST_FIT = _SMALL_DATA + "from sklearn.linear_model import LinearRegression; LinearRegression().fit(X, y)"
 
 
 class _Runs:
@@ -37,7 +42,7 @@ class _Runs:
         return peak
 
     def track_distance_from_optimum(self, name):
-        return max(float(self.workload.gap(self.fitted, *self.data)), 1e-16)
+        return max(float(self.workload.gaps([self.fitted], *self.data)[0]), 1e-16)
 
     track_peak_memory.unit = "bytes"
     track_distance_from_optimum.unit = "relative objective"

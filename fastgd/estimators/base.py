@@ -2,34 +2,31 @@
 
 import inspect
 import operator
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_array
+from sklearn.utils import Tags, check_array
 
 from ..api.fit import fit_problem, make_source
-from ..data.inputs import aligned, prepare
+from ..data.inputs import aligned
 from ..data.matrices import is_sparse
 from ..data.partitions import is_dask
-from ..data.rows import Rows
+from ..data.rows import Description
 from ..data.schema import is_frame, is_pandas
 from ..kernels.simd import Array
 from ..model.families import FAMILIES
-from ..model.options import FIELDS, Options, check_option, parse_options
+from ..model.options import FIELDS, Options, Settings, check_option, parse_options
 from ..results.fit_result import FitResult
 from ..results.prediction import from_scores, linear_scores
 from ..solvers.prepare import prepare_problem
 from .early_stopping import fit_with_early_stopping
-from .online import MOST_EXACT_COLUMNS, Learner, start_learner
+from .online.partial_fit import History
 
-FIT_DEFAULTS = {
-    name: field.default
-    for name, field in FIELDS.items()
-    if name not in ("sample_weight", "coef_init", "intercept_init", "resume")
-}
+_ARGUMENTS_OF_FIT = ("sample_weight", "coef_init", "intercept_init", "resume")
+FIT_DEFAULTS = {name: field.default for name, field in FIELDS.items() if name not in _ARGUMENTS_OF_FIT}
 OWN_DEFAULTS = {"warm_start": False, "early_stopping": False, "validation_fraction": 0.1, "n_iter_no_change": 5}
 _read_fit_options = operator.attrgetter(*FIT_DEFAULTS)
 
@@ -44,11 +41,10 @@ def _checked_X(X: Any) -> Any:
 
 
 class GDEstimator(BaseEstimator):
-    _defaults: dict[str, Any]
-    _takes_labels: bool
-    _fit: FitResult
-    _learner: Learner | None
-    _chosen: tuple[Any, ...]  # the parameters that the learner was started with
+    _defaults: ClassVar[dict[str, Any]]
+    _takes_labels: ClassVar[bool]
+    _history: History
+    _parsed: tuple[tuple[Any, ...], Options, Settings]  # the parameters of the last batch, and what they came to
     warm_start: bool
     early_stopping: bool
     validation_fraction: float
@@ -71,8 +67,8 @@ class GDEstimator(BaseEstimator):
             cls.__init__ = __init__  # type: ignore[method-assign]
         super().__init_subclass__(**keywords)
 
-    def _options(self, **more: Any) -> tuple[Options, dict[str, Any]]:
-        options, settings = parse_options(dict(zip(FIT_DEFAULTS, _read_fit_options(self))) | more)
+    def _options(self, parameters: tuple[Any, ...], **more: Any) -> tuple[Options, Settings]:
+        options, settings = parse_options(dict(zip(FIT_DEFAULTS, parameters)) | more)
         if options.family.takes_labels != self._takes_labels:
             raise ValueError(
                 f"{type(self).__name__} cannot take loss={options.loss!r}; "
@@ -88,40 +84,47 @@ class GDEstimator(BaseEstimator):
     def _weights(self, X: Any, y: Any, sample_weight: Any, is_partial: bool = False) -> Any:
         return sample_weight
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, coef_init: Any = None, intercept_init: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, coef_init: ArrayLike | None = None,
+        intercept_init: Any = None,
+    ) -> Self:  # fmt: skip
         """Fit as `fastgd.fit` does, from scratch unless `warm_start` is set."""
         X, y = _checked_X(X), self._checked_y(y)
         if self._takes_labels and np.ndim(intercept_init) == 1 and len(intercept_init) == 1:
             intercept_init = intercept_init[0]
         weights = self._weights(X, y, sample_weight)
-        options, settings = self._options(sample_weight=weights, coef_init=coef_init, intercept_init=intercept_init)
+        options, settings = self._options(
+            _read_fit_options(self), sample_weight=weights, coef_init=coef_init, intercept_init=intercept_init
+        )
         if self.early_stopping and options.solver == "auto":
             options.solver = "sgd"
         source = make_source(X, y, options)
         if self.warm_start and self.__sklearn_is_fitted__() and coef_init is None and options.solver != "lstsq":
-            earlier, description = self.result_.description, source.description
-            if (
-                earlier.p != description.p
-                or (earlier.schema and description.schema and earlier.schema != description.schema)
-            ) or (isinstance(source, Rows) and earlier.output_names != description.output_names and self._takes_labels):
-                raise ValueError("warm_start needs the same columns, levels and classes as the last fit")
-            options.coef_init, options.intercept_init = (
-                self.result_.parameters[:, :-1],
-                self.result_.parameters[:, -1] * options.fit_intercept,
-            )
+            self._start_warm(source.description, options)
         if self.early_stopping:
-            result, moments = fit_with_early_stopping(
-                source, options, settings, self.validation_fraction, self.n_iter_no_change
-            )
+            patience = self.n_iter_no_change
+            result, moments = fit_with_early_stopping(source, options, settings, self.validation_fraction, patience)
         else:
             problem = prepare_problem(source, options)
             result, moments = fit_problem(problem, options, settings), problem.moments
-        self._fit, self._learner = result, None
-        self._moments = moments if result.description.p <= MOST_EXACT_COLUMNS else moments.diagonal()
-        self._note_columns(result.description)
+        self.__dict__.pop("_parsed", None)
+        self._remember(History(result, moments))
         return self
 
-    def _note_columns(self, description: Any) -> None:
+    def _start_warm(self, now: Description, options: Options) -> None:
+        earlier = self.result_
+        has_other_columns = earlier.description.p != now.p or (
+            earlier.description.schema and now.schema and earlier.feature_names != now.feature_names
+        )
+        if has_other_columns or (now.classes is not None and earlier.description.output_names != now.output_names):
+            raise ValueError("warm_start needs the same columns, levels and classes as the last fit")
+        options.coef_init = earlier.parameters[:, :-1]
+        options.intercept_init = earlier.parameters[:, -1] * options.fit_intercept
+
+    def _remember(self, history: History) -> None:
+        self._history = history
+        description = history.description
+        assert description is not None
         self.n_features_in_ = len(description.schema.names) if description.schema else description.p
         self.__dict__.pop("feature_names_in_", None)
         if description.schema:
@@ -136,48 +139,49 @@ class GDEstimator(BaseEstimator):
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Array | None = None) -> Self:
         X, y = _checked_X(X), self._checked_y(y)
-        learner: Learner | None = self.__dict__.get("_learner")
-        chosen = _read_fit_options(self)
-        is_current = learner is not None and all(map(operator.is_, chosen, self._chosen))
-        options, settings = (learner.options, learner.settings) if learner and is_current else self._options()
+        parameters, parsed = _read_fit_options(self), self.__dict__.get("_parsed")
+        if parsed is None or not all(map(operator.is_, parameters, parsed[0])):
+            parsed = parameters, *self._options(parameters)
         if self.early_stopping or is_dask(X):
             raise ValueError("partial_fit cannot honour early_stopping or take Dask input; use fit")
-        earlier = learner.description if learner else self._fit.description if "_fit" in self.__dict__ else None
-        if earlier is not None:
+        if is_fitted := self.__sklearn_is_fitted__():
             self._check_width(X)
-        weights = self._weights(X, y, sample_weight, is_partial=True)
-        rows = prepare(X, y, weights, options, earlier.schema if earlier else None, is_part=True)[0]
-        if earlier is not None and (rows.X.p, len(rows.Y)) != (earlier.p, earlier.n_targets):
-            raise ValueError(
-                f"this batch has {rows.X.p} columns and {len(rows.Y)} targets, not {earlier.p} and {earlier.n_targets}"
-            )
-        rows = rows if classes is None else _numbered_by(rows, classes)
-        if learner is None or not is_current:
-            fit = None if earlier is None else self.result_
-            moments = learner.moments if learner else self.__dict__.get("_moments")
-            learner = start_learner(
-                earlier or replace(rows.description, classes=classes), options, settings, fit, moments
-            )
-        learner.update(rows)
-        if not is_current:
-            self._learner, self._chosen = learner, chosen
-            self._note_columns(learner.description)
+        history = self._history if is_fitted else History()
+        history.learn(X, y, self._weights(X, y, sample_weight, is_partial=True), classes, *parsed[1:])
+        self._parsed = parsed
+        if not is_fitted:
+            self._remember(history)
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain values and results alone, so that the pickle names nothing inside the package."""
+        state = dict(super().__getstate__())
+        if "_history" in state:
+            state["_history"] = self._history.save()
+        if "_parsed" in state:
+            state["_parsed"] = dict(zip(FIT_DEFAULTS, self._parsed[0]))
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle keeps equal settings but not identical ones, and `partial_fit` compares by identity."""
-        super().__setstate__(state)
-        if "_chosen" in state and all(np.array_equal(a, b) for a, b in zip(self._chosen, _read_fit_options(self))):
-            self._chosen = _read_fit_options(self)
+        """A pickle keeps equal parameters but not identical ones, and `partial_fit` compares by identity."""
+        super().__setstate__(self._defaults | state)
+        now = last = _read_fit_options(self)
+        if "_parsed" in state:
+            last = tuple((FIT_DEFAULTS | state["_parsed"]).values())
+            last = tuple(new if np.array_equal(new, old) else old for new, old in zip(now, last))
+            self._parsed = last, *self._options(last)
+        if "_history" in state:
+            options, settings = self._parsed[1:] if "_parsed" in state else (Options(), {})
+            self._history = History.restore(state["_history"], options, settings)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_learner" in self.__dict__
+        return "_history" in self.__dict__
 
     @property
     def result_(self) -> FitResult:
-        if "_learner" not in self.__dict__:
+        if "_history" not in self.__dict__:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit or partial_fit first")
-        return self._fit if self._learner is None else self._learner.result()
+        return self._history.result()
 
     @property
     def n_iter_(self) -> int:
@@ -216,15 +220,9 @@ class GDEstimator(BaseEstimator):
             raise ValueError("some rows have a missing value or an unseen level; set missing='drop' to score the rest")
         return float(metric(y, predicted, sample_weight=weights))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "drop"
         tags.target_tags.multi_output = not self._takes_labels
         tags.target_tags.positive_only = self.loss in FAMILIES and FAMILIES[self.loss].lowest_target >= 0
         return tags
-
-
-def _numbered_by(rows: Rows, classes: Array) -> Rows:
-    if unknown := [label for label in rows.description.classes.tolist() if label not in classes.tolist()]:  # type: ignore[union-attr]
-        raise ValueError(f"y has the label {unknown[0]!r}, which is not among the classes {classes.tolist()!r:.100}")
-    return rows.with_classes(classes)

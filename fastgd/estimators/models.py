@@ -104,7 +104,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch. The first call must list all the `classes`."""
-        known = (self._learner or self._fit).description.classes if self.__sklearn_is_fitted__() else None
+        known = self._history.description.classes if self.__sklearn_is_fitted__() else None
         listed = known if classes is None else read_labels(classes)[0]
         if listed is None or len(listed) < 2:
             raise ValueError("classes must be passed on the first call to partial_fit, and list two or more labels")
