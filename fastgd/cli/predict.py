@@ -16,7 +16,7 @@ from .files.table import LINE, Kind, Table, verbatim
 from .labels import LevelMatcher
 from .messages import RepeatedWarnings
 from .output import as_plain_text, check_csv_name, check_outputs
-lazy from ..api.load import load
+lazy from .. import load
 lazy from ..results.fit_result import FitResult
 lazy from ..results.storage import replacing
 

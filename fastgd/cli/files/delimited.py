@@ -1,8 +1,10 @@
 """Delimited text. polars reads it a block at a time; a block that breaks its rules goes to Python's reader."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
@@ -41,33 +43,43 @@ class DelimitedTable(Table):
                 )
 
     def _blocks(self, names: list[str], numbers: list[str]) -> Iterator[tuple[pl.DataFrame, float]]:
-        start, end = self._layout.start, self._layout.end
+        position = self._layout.start
         line = self._layout.sample[0].line
+        read = functools.partial(self._read_span, numbers=numbers)
+        # With two blocks under way, one is parsed while the other is fetched or used.
+        with ThreadPoolExecutor(2) as pool, open(self._path, "rb") as file:
+            while position < self._layout.end:
+                for span, text, frame in pool.map(read, self._spans(position), buffersize=2):
+                    file.seek(span.stop)
+                    if frame is None:
+                        frame, n_lines = self._read_irregular(text, line, file)
+                    else:
+                        n_lines = len(frame)
+                        frame = frame.with_row_index(LINE, line)
+                    line += n_lines
+                    position = file.tell()
+                    if len(frame := self._without_blank_rows(frame)):
+                        yield pl.DataFrame([frame[name] for name in (LINE, *names)]), position / self._layout.end
+                    if position > span.stop:
+                        break  # a quoted cell ran on, so the blocks read ahead began inside it
+
+    def _spans(self, start: int) -> Iterator[range]:
+        """The bytes of each block of whole lines."""
         with open(self._path, "rb") as file:
-            file.seek(start)
-            while text := self._next_block(file):
-                frame = self._read_regular(text, line, numbers)
-                if frame is None:
-                    frame, n_lines = self._read_irregular(text, line, file)
-                else:
-                    n_lines = len(frame)
-                line += n_lines
-                if len(frame := self._without_blank_rows(frame)):
-                    yield (
-                        frame.select(pl.col(LINE), *map(frame.get_column, names)),
-                        (file.tell() - start) / (end - start),
-                    )
+            while start < self._layout.end:
+                stop = min(file.seek(start + BLOCK_BYTES) + len(file.readline()), self._layout.end)
+                yield range(start, stop)
+                start = stop
 
-    def _next_block(self, file: BinaryIO) -> bytes:
-        """Whole lines. Their end is found first, so that they are copied once."""
-        start = file.tell()
-        file.seek(start + BLOCK_BYTES)
-        end = min(file.tell() + len(file.readline()), self._layout.end)
-        file.seek(start)
-        text = file.read(max(end - start, 0))
-        return squeeze(text) if self._layout.separator == SPACES else text
+    def _read_span(self, span: range, numbers: list[str]) -> tuple[range, bytes, pl.DataFrame | None]:
+        with open(self._path, "rb") as file:
+            file.seek(span.start)
+            text = file.read(len(span))
+        if self._layout.separator == SPACES:
+            text = squeeze(text)
+        return span, text, self._read_regular(text, numbers)
 
-    def _read_regular(self, text: bytes, line: int, numbers: list[str]) -> pl.DataFrame | None:
+    def _read_regular(self, text: bytes, numbers: list[str]) -> pl.DataFrame | None:
         """A row for each line, or None if the block needs the forgiving reader."""
         has_quotes = b'"' in text
         if has_quotes and f'{self._layout.separator} "'.encode() in text:
@@ -78,9 +90,7 @@ class DelimitedTable(Table):
             self._find_irregular([frame[name] for name in typed])
         if frame is None or (has_quotes and len(frame) != text.count(b"\n") + (not text.endswith(b"\n"))):
             return None
-        if self._has_short_rows(frame, text):
-            return None
-        return frame.with_row_index(LINE, line)
+        return None if self._has_short_rows(frame, text) else frame
 
     def _number_type(self, text: bytes) -> type[pl.DataType]:
         """The type under which polars either reads a number rightly or fails."""
