@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels.simd import Array
+lazy from ..kernels.simd import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,9 @@
 """From the options to a strength and bounds for each of the model's columns."""
 
+import numpy as np
+
 from ..data.rows import Description
+from ..kernels.simd import Array
 from ..linalg.moments import Moments
 from ..model.options import Options
 from ..model.penalty import Penalty
@@ -9,4 +12,31 @@ from ..model.penalty import Penalty
 def build_penalty(options: Options, description: Description, moments: Moments) -> Penalty:
     l1 = float(options.alpha * options.l1_ratio)
     l2 = float(options.alpha * (1 - options.l1_ratio))
-    return Penalty.uniform(description.p, l1, l2)
+    if not options.standardize and options.penalty_factor is None and options.bounds is None:
+        return Penalty.uniform(description.p, l1, l2)
+    names = description.schema.names if description.schema else description.p
+    inputs = _input_columns(description)
+    factors = options.read_factors(names)[inputs]
+    lower, upper = options.read_bounds(names)
+    scales = _scales(description, moments) if options.standardize else 1.0
+    return Penalty(l1 * factors * scales, l2 * factors * scales**2, lower[inputs], upper[inputs])
+
+
+def _scales(description: Description, moments: Moments) -> Array:
+    variance = moments.variance[: description.p]
+    return np.where((variance > 0) & ~_is_indicator(description), np.sqrt(variance), 1.0)
+
+
+def _input_columns(description: Description) -> Array:
+    schema = description.schema
+    if schema is None:
+        return np.arange(description.p)
+    widths = [len(schema.levels[name]) - schema.drops_first if name in schema.levels else 1 for name in schema.names]
+    return np.repeat(np.arange(len(widths)), widths)
+
+
+def _is_indicator(description: Description) -> Array:
+    schema = description.schema
+    if schema is None:
+        return np.zeros(description.p, bool)
+    return np.array([name in schema.levels for name in schema.names])[_input_columns(description)]
