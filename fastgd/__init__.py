@@ -4,12 +4,12 @@
 lazy from . import plot, reference
 lazy from .api.fit import fit, fit_stream
 lazy from .api.groups import fit_groups
-lazy from .api.load import load
 lazy from .api.metrics import accuracy, round_to_labels
 lazy from .api.minimize import minimize
 lazy from .errors import ConvergenceWarning, DivergenceError
 lazy from .estimators.models import GDClassifier, GDRegressor
 lazy from .results.fit_result import FitResult
+lazy from .results.storage import load, restore  # noqa: F401 (pickles name it)
 
 __version__ = "0.1.0"
 __all__ = [

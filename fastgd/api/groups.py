@@ -1,136 +1,25 @@
 """One model for each group of rows."""
 
-import functools
-import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..data.inputs import prepare
-from ..data.keys import key_index, number_keys, split_off_keys
+from ..data.keys import number_keys, split_off_keys
 from ..data.partitions import is_dask
-from ..data.rows import Description, Rows
+from ..data.rows import Rows
 from ..errors import DivergenceError, warn
 from ..kernels.simd import Array
 from ..limits import require_memory
 from ..linalg.grouped import GOOD_ENOUGH, fit_each, sort_rows
 from ..linalg.moments import take_moments
-from ..model.families import FAMILIES
 from ..model.options import Options, is_default, parse_options
-from ..results import storage
-from ..results.prediction import from_scores, model_matrix, report_missing
+from ..results.groups import GroupsResult, GroupStatus
 from .fit import fit_source
 
 _PER_FIT_OPTIONS = ("resume", "callback", "record_path", "progress")
 _DIRECT_OPTIONS = {"alpha", "l1_ratio", "fit_intercept", "sample_weight", "solver", "n_jobs", "missing", "random_state"}
-_STATUSES = np.array(
-    ["ok", "rank deficient", "too few rows", "no rows", "not converged", "one class", "failed"], object
-)
-_OK, _DEFICIENT, _TOO_FEW, _NO_ROWS, _UNCONVERGED, _ONE_CLASS, _FAILED = range(len(_STATUSES))
-
-
-@storage.storable()
-@dataclass(repr=False, eq=False)
-class GroupsResult:
-    """What `fit_groups` returns. A group that could not be fitted has NaN coefficients."""
-
-    parameters: Array  # (groups, k, p + 1)
-    description: Description
-    loss: str
-    keys: list[Array]
-    key_names: list[Any]
-    n_rows: Array
-    ranks: Array  # -1 where unknown
-    r_squared: Array  # averaged over targets; NaN but for squared error
-    statuses: Array
-    n_dropped: int
-
-    @functools.cached_property
-    def groups(self) -> Any:
-        return key_index(self.keys, self.key_names)
-
-    @property
-    def feature_names(self) -> list[str]:
-        return self.description.feature_names
-
-    @property
-    def coef(self) -> Any:
-        """A DataFrame with a row for each group; its columns gain a level for several targets or classes."""
-        import pandas
-
-        names, flat = self.feature_names, self.parameters[:, :, :-1].reshape(len(self.parameters), -1)
-        columns = (
-            names
-            if self.parameters.shape[1] == 1
-            else pandas.MultiIndex.from_product([self.description.output_names, names])
-        )
-        return pandas.DataFrame(flat, self.groups, columns)
-
-    @property
-    def intercept(self) -> Any:
-        import pandas
-
-        table = pandas.DataFrame(self.parameters[:, :, -1], self.groups, self.description.output_names)
-        return table.iloc[:, 0].rename("intercept") if table.shape[1] == 1 else table
-
-    def summary(self) -> Any:
-        """Each group's ``n_rows``, ``rank``, ``r_squared`` and ``status``."""
-        import pandas
-
-        ranks = self.ranks if self.ranks.min() >= 0 else pandas.arrays.IntegerArray(self.ranks, self.ranks < 0)
-        columns = {
-            "n_rows": self.n_rows,
-            "rank": ranks,
-            "r_squared": self.r_squared,
-            "status": _STATUSES[self.statuses],
-        }
-        return pandas.DataFrame(columns, self.groups)
-
-    def _scores(self, X: Any, groups: Any) -> Array:
-        X, columns = split_off_keys(X, groups)
-        if len(columns) != len(self.keys):
-            raise ValueError(f"groups has {len(columns)} key columns, but the model has {len(self.keys)}")
-        if set(names := [column.name for column in columns]) == set(self.key_names) and len(set(names)) == len(names):
-            columns = [columns[names.index(name)] for name in self.key_names]
-        codes = self.groups.get_indexer(key_index(columns, self.key_names))
-        matrix, unknown, causes = model_matrix(self.description, X)
-        scores = np.empty((matrix.n, self.parameters.shape[1]))
-        for part, slab in matrix.slabs():
-            theta = self.parameters.take(codes[part], axis=0)
-            scores[part] = np.einsum("ikj,ij->ik", theta[:, :, :-1], slab) + theta[:, :, -1]
-        if (unfitted := (codes < 0) | np.isnan(self.parameters[:, 0, -1])[codes]).any():
-            key = ", ".join(str(column.iloc[unfitted.argmax()]) for column in columns)
-            unknown, causes = (
-                unfitted if unknown is None else unknown | unfitted,
-                [*causes, f"the group {key} is unseen or was not fitted"],
-            )
-        return report_missing(self.description, matrix, scores, unknown, causes)
-
-    def predict(self, X: Any, groups: Any) -> Array:
-        """Each row by its own group's model; one from an unseen group gets a missing prediction."""
-        return from_scores(self.description, FAMILIES[self.loss](), self._scores(X, groups))
-
-    def predict_proba(self, X: Any, groups: Any) -> Array:
-        return FAMILIES[self.loss]().probabilities(self._scores(X, groups))
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the models as JSON, for `fastgd.load`."""
-        storage.save(self, path)
-
-    def check(self) -> None:
-        self.description.check(FAMILIES[self.loss](), self.parameters[0])
-        if {len(part) for part in (*self.keys, self.n_rows, self.ranks, self.r_squared, self.statuses)} != {
-            len(self.parameters)
-        }:
-            raise ValueError("its coefficients do not match its groups")
-
-    def __repr__(self) -> str:
-        flagged = np.count_nonzero(self.statuses)
-        return (
-            f"{self.coef.assign(intercept=self.parameters[:, 0, -1])}\n({len(self.parameters):,} groups, {flagged:,} "
-            "flagged in summary())"
-        )
 
 
 def fit_groups(X: Any, y: Any, groups: Any, **options: Any) -> GroupsResult:
@@ -177,9 +66,9 @@ def fit_groups(X: Any, y: Any, groups: Any, **options: Any) -> GroupsResult:
     rows = replace(rows, X=rows.X.by_rows(rows.n_jobs))
     order, starts = sort_rows(codes, n_groups, rows.X.n)
     sizes, names = np.diff(starts), [None if column.name is None else str(column.name) for column in columns]
-    unknown = np.full(n_groups, -1), np.full(n_groups, np.nan), np.full(n_groups, _NO_ROWS)
+    unknown = np.full(n_groups, -1), np.full(n_groups, np.nan), np.full(n_groups, GroupStatus.NO_ROWS)
     result = GroupsResult(
-        np.full((n_groups, k, p + 1), np.nan), rows.description, checked.loss, keys, names, sizes, *unknown, n_dropped
+        np.full((n_groups, k, p + 1), np.nan), rows.description, checked.family, keys, names, sizes, *unknown, n_dropped
     )
 
     is_direct = checked.solver in ("auto", "lstsq") and not checked.has_kinks and p <= 512
@@ -190,7 +79,7 @@ def fit_groups(X: Any, y: Any, groups: Any, **options: Any) -> GroupsResult:
         pending = np.flatnonzero(sizes)
     for g in pending:
         _fit_one(rows.take(order[starts[g] : starts[g + 1]]), checked, result, g)
-    if (count := int((result.statuses >= _UNCONVERGED).sum())) and checked.tol is not None:
+    if (count := int((result.statuses >= GroupStatus.NOT_CONVERGED).sum())) and checked.tol is not None:
         warn(
             f"{count:,} of {n_groups:,} groups did not converge or could not be fitted; summary() has each one's status"
         )
@@ -208,35 +97,41 @@ def _fit_directly(rows: Rows, order: Array, starts: Array, options: Options, res
     with np.errstate(all="ignore"):
         squares = fits.squares - (l2 * fits.theta[:, :, :-1] ** 2).sum(axis=2)
         result.r_squared = np.where(fits.spreads > 0, 1 - squares / fits.spreads, np.nan).mean(axis=1)
-    result.statuses = np.where(has_rows, _rank_status(result.ranks, result.n_rows, rows.X.p, intercept), _NO_ROWS)
+    result.statuses = np.where(
+        has_rows, _rank_status(result.ranks, result.n_rows, rows.X.p, intercept), GroupStatus.NO_ROWS
+    )
     return np.flatnonzero((fits.errors > GOOD_ENOUGH) & has_rows)
 
 
 def _rank_status(ranks: Any, n_rows: Any, p: int, intercept: bool) -> Array:
-    return np.where(n_rows < p + intercept, _TOO_FEW, np.where((ranks >= 0) & (ranks < p), _DEFICIENT, _OK))
+    return np.where(
+        n_rows < p + intercept,
+        GroupStatus.TOO_FEW_ROWS,
+        np.where((ranks >= 0) & (ranks < p), GroupStatus.RANK_DEFICIENT, GroupStatus.OK),
+    )
 
 
 def _fit_one(rows: Rows, options: Options, result: GroupsResult, g: int) -> None:
     if rows.description.classes is not None and len(present := np.unique(rows.Y)) < len(rows.description.classes):
-        result.statuses[g] = _ONE_CLASS if len(present) == 1 else _TOO_FEW
+        result.statuses[g] = GroupStatus.ONE_CLASS if len(present) == 1 else GroupStatus.TOO_FEW_ROWS
         return
     settings = {"alpha": options.alpha, "l1_ratio": options.l1_ratio, "fit_intercept": options.fit_intercept}
     try:
         one = fit_source(rows, options, settings, complain=lambda message: None)
     except DivergenceError:
-        result.statuses[g] = _FAILED
+        result.statuses[g] = GroupStatus.FAILED
         return
     except ValueError:
         if rows.Y.any():  # all-zero counts are the group's own fault; anything else is the caller's
             raise
-        result.statuses[g] = _FAILED
+        result.statuses[g] = GroupStatus.FAILED
         return
     result.parameters[g], result.ranks[g] = one.parameters, result.ranks[g] if one.rank is None else one.rank
     if options.family.is_quadratic:
         result.r_squared[g] = np.mean(one.summary().attrs["r_squared"])
     status = (
-        _DEFICIENT
-        if one.evidence.is_aliased
+        GroupStatus.RANK_DEFICIENT
+        if "aliased" in (one.summary().attrs["withheld"] or "") or getattr(one, "aliased", None)
         else _rank_status(result.ranks[g], rows.X.n, rows.X.p, options.fit_intercept)
     )
-    result.statuses[g] = status if one.converged or options.tol is None else _UNCONVERGED
+    result.statuses[g] = status if one.converged or options.tol is None else GroupStatus.NOT_CONVERGED

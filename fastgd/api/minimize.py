@@ -1,9 +1,7 @@
 """`minimize`: the same solvers on any smooth function."""
 
-import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,7 @@ from ..limits import require_memory
 from ..model.options import parse_options
 from ..model.penalty import Penalty
 from ..objectives.base import Objective, Point
+from ..results.minimum import MinimizeResult
 from ..solvers.base import Solver
 from ..solvers.conjugate import ConjugateGradient, SteepestDescent
 from ..solvers.convergence import ConvergenceTest
@@ -28,29 +27,6 @@ from ..solvers.status import Status
 
 Function = Callable[[Array], Any]
 _UNBOUNDED = "f seems to have no minimum: it keeps falling"
-
-
-@dataclass(eq=False)
-class MinimizeResult:
-    x: Array
-    objective: float
-    converged: bool
-    status: str  # how the run ended, in words
-    solver: str
-    n_iter: int
-    trace: Trace = field(repr=False)
-    function: Function | None = field(repr=False)  # for contour plots; a pickle leaves it out
-
-    @functools.cached_property
-    def history(self) -> Any:
-        return self.trace.table()
-
-    @property
-    def path(self) -> Array | None:
-        return None if self.trace.path is None else np.array(self.trace.path)[:, 0]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"function": None}
 
 
 class _FunctionObjective(Objective):
@@ -215,7 +191,6 @@ def minimize(
             False,
             status,
             method,
-            0,
             Trace(path=[start[None]] if record_path else None),
             f,
         )
@@ -238,7 +213,7 @@ def minimize(
             False,
             "the gradient vanishes at a saddle or a maximum, which is no minimum; start elsewhere",
         )
-    result = MinimizeResult(x, objective.value(x), converged, status, method, run.trace.n_iter, run.closed_trace(), f)
+    result = MinimizeResult(x, objective.value(x), converged, status, method, run.closed_trace(), f)
     if runner.status is Status.DIVERGED:
         result.status = (
             f"f blew up or became NaN at learning_rate={learning_rate:g}; try {learning_rate / 10:g}, or 'line_search'"

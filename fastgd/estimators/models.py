@@ -36,6 +36,7 @@ class GDRegressor(RegressorMixin, GDEstimator):
     """
 
     _defaults = FIT_DEFAULTS | OWN_DEFAULTS
+    __module__ = "fastgd"  # so that a pickle names nothing that could move
     _takes_labels = False
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -71,6 +72,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):
     """
 
     _defaults = FIT_DEFAULTS | OWN_DEFAULTS | {"loss": LogLoss.name, "alpha": 1e-4, "class_weight": None}
+    __module__ = "fastgd"
     _takes_labels = True
     class_weight: Any
 

@@ -18,7 +18,7 @@ import numba
 from numba.core import caching, serialize
 from numba.extending import overload
 
-Function = Callable[..., Any]
+type Function = Callable[..., Any]
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED = _OPTIONS | {"forceinline": True}
@@ -66,7 +66,7 @@ def _source_digest() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).digest()
 
 
-_DIGEST = _source_digest()
+_DIGEST = _source_digest()  # of the code that is loaded, which an upgrade may later replace on disk
 
 
 class _KernelCache(caching.NullCache):
@@ -94,7 +94,6 @@ class _KernelCache(caching.NullCache):
         return hashlib.sha256(_DIGEST + payload).digest()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         try:
             content = self._path(signature, context.codegen()).read_bytes()
         except OSError, RuntimeError:
@@ -104,6 +103,8 @@ class _KernelCache(caching.NullCache):
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError, RuntimeError):
+            if _source_digest() != _DIGEST:  # files imported since the change would be filed under the old digest
+                return
             path = self._path(compiled.signature.args, compiled.codegen)
             payload = serialize.dumps(self._store.reduce(compiled))
             draft = path.with_suffix(f".{uuid.uuid4().hex}")

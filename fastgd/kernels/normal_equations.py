@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from .jit import helper, inlined, kernel
-from .simd import LANES, Array, element, lane_sum, load_first, multiply_add, splat, store
+from .simd import LANES, Array, as_index, element, lane_sum, load_first, multiply_add, splat, store
 from .tiles import SIDE, square_tile
 
 EPSILON = float(np.finfo(float).eps)
@@ -151,11 +151,17 @@ def scale_lower(matrix: Array, scale: Array, damping: float, L: Array) -> bool:
 
 @kernel
 def cholesky(L: Array, rank: int) -> bool:
-    """Factor in place; False if the matrix is singular to working precision. The upper triangle must be zeros.
+    """Factor in place; False if the matrix is singular to working precision. The upper triangle must be zeros."""
+    return extend_cholesky(L, as_index(0), rank)
+
+
+@helper
+def extend_cholesky(L: Array, first: int, rank: int) -> bool:
+    """As `cholesky`, where the rows before `first`, a multiple of SIDE, are factored already.
 
     It goes a tile at a time, and borrows the mirror image of each for the products of the columns before it.
     """
-    for band in range(0, rank, _BAND):
+    for band in range(first, rank, _BAND):
         end = band + _BAND if band + _BAND < rank else rank
         for left in range(0, end, SIDE):
             for top in range(band if band > left else left, end, SIDE):

@@ -1,7 +1,6 @@
 """A fitted model."""
 
 import functools
-import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,19 +9,18 @@ import numpy as np
 from ..data.partitions import is_dask, map_rows
 from ..data.rows import Description
 from ..kernels.simd import Array
-from ..model.families import FAMILIES, Family
+from ..model.families import Family
 from ..solvers.driver import Trace
-from . import storage
 from .inference import Evidence, summarise
 from .prediction import from_scores, linear_scores
+from .storage import Model
 
 _WIDEST_EQUATION = 8  # columns
 _LONGEST_TABLE = 40
 
 
-@storage.storable(Description, Trace, Evidence, *FAMILIES.values())
 @dataclass(repr=False, eq=False)
-class FitResult:
+class FitResult(Model):
     """What `fit` returns.
 
     Attributes
@@ -64,6 +62,8 @@ class FitResult:
     settings: dict[str, Any]  # the options that `resume` keeps
     checkpoint: list[dict[str, Any]]
     file_format: dict[str, Any] | None = None  # how the command line read the file that was fitted
+
+    kind = "fit"
 
     @property
     def family(self) -> Family:
@@ -144,14 +144,6 @@ class FitResult:
         Its ``attrs`` hold ``n_rows``, ``r_squared``, ``residual_sd``, and ``withheld``: why there are no errors.
         """
         return summarise(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, for `fastgd.load`. A failure leaves any existing file as it was."""
-        self.evidence.settle(self.settings.get("fit_intercept", True))
-        storage.save(self, path)
-
-    def check(self) -> None:
-        self.description.check(self.family, self.parameters)
 
     def _left_side(self, name: str) -> str:
         if self.classes is None:

@@ -19,6 +19,7 @@ from .convergence import ConvergenceTest, Iterative
 from .lbfgs import LBFGS
 from .lstsq import Direct
 from .newton import Newton
+lazy from .nonsmooth import nonsmooth_solver
 from .plan import Method, choose_method, fastest_iterative
 from .working_set import WorkingSet
 lazy from .gd import GradientDescent
@@ -33,6 +34,8 @@ def build_solver(
     objective: LinearObjective, options: Options, start: Array | None, pilot: Array | None, saved: Checkpoint
 ) -> Solver:
     """For one target. `start` is in the user's units, and `pilot`, a rough fit at hand, in the objective's."""
+    if not objective.family.is_smooth and options.learning_rate == "auto":
+        return nonsmooth_solver(objective, options, start, saved)
     method = choose_method(objective.problem.shape, options, objective.problem.moments.full)
     method = Method.NEWTON if method is Method.DIRECT else method  # rotation has made the columns few
     if "problem" in saved and saved["problem"] != _fingerprint(objective):
@@ -78,9 +81,9 @@ def _unconfirmed(objective: LinearObjective, by_newton: bool, tol: float, theta:
     return _SECOND_ORDER[method](objective, ConvergenceTest(objective, tol), theta, {})
 
 
-def improve(objective: LinearObjective, theta: Array) -> Array:
+def improve(objective: LinearObjective, theta: Array, tol: float = 1e-3) -> Array:
     """A few steps of the fit."""
-    solver = _unconfirmed(objective, objective.cost(HESSIAN) < tuning.PILOT_NEWTON_COST, 1e-3, theta)
+    solver = _unconfirmed(objective, objective.cost(HESSIAN) < tuning.PILOT_NEWTON_COST, tol, theta)
     assert isinstance(solver, Newton | LBFGS | WorkingSet)
     solver.finish(15 if isinstance(solver, LBFGS) else 2)
     return solver.point.theta

@@ -163,8 +163,7 @@ def test_imports_run_one_way():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.level:
                 base = (*module[: -node.level], *(node.module.split(".") if node.module else ()))
-                graph[module] |= {base} | {(*base, alias.name) for alias in node.names}
-        assert all(
-            height[used[0]] <= height[module[0]] for used in graph[module] if used and used[0] != "__version__"
-        ), module
+                used = {base} | {(*base, alias.name) for alias in node.names}
+                assert all(height.get(name[0], 0) <= height[module[0]] for name in used if name), module
+                graph[module] |= set() if node.is_lazy else used
     graphlib.TopologicalSorter(graph).prepare()

@@ -56,6 +56,11 @@ class Options(RunOptions, DescentOptions, InferenceOptions, DataOptions, Penalty
                 "solver='lstsq' needs loss='squared_error' and no L1 penalty (l1_ratio=0) or bounds; "
                 "use 'auto' or 'newton'"
             )
+        if not self.family.is_smooth and self.solver != "auto" and not self.has_numeric_rate:
+            raise ValueError(
+                f"loss={self.loss!r} has a kink, so it needs solver='auto' for its optimum, "
+                "or 'gd' or 'sgd' with a numeric learning_rate for subgradient steps"
+            )
         if self.intercept_init is not None and not self.fit_intercept:
             raise ValueError("intercept_init needs fit_intercept=True")
         if self.replays and (self.max_iter or 1) > 1:
