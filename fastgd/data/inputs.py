@@ -221,7 +221,9 @@ def prepare(
         matrix = schema.matrix(columns, is_part)
         rounding = matrix.rounding
     Y = frozen(as_floats(y[None] if y.ndim == 1 else y.T))
-    description = Description(matrix.p, len(Y), y.ndim == 1, schema, names, classes, type(matrix), rounding)
+    description = Description(
+        matrix.p, len(Y), y.ndim == 1, schema, names, classes, type(matrix), rounding, categories=matrix.categories
+    )
     weights = frozen(weights) if len(weights) else NO_WEIGHTS
     return Rows(matrix, Response(Y, weights, NO_OFFSET), description, options.n_jobs, n - matrix.n, index), kept
 

@@ -57,6 +57,7 @@ class Matrix:
     layout: Layout
     rounding: Array | None = None  # of the types in which the columns were given: see `rounding_of`
     is_dense = True  # every cell is stored, so blocks hold all the columns and `dense` costs no more than a pass
+    categories: tuple[range, ...] = ()  # the columns of each category that is held as codes
 
     @staticmethod
     def pass_seconds(n: int, entries: float, k: int = 1, products: int = 0) -> float:
@@ -88,6 +89,14 @@ class Matrix:
         rows = passes.block_rows(lines, order, type(self.layout) is ColumnMajor)
         return passes.scratch(lines, min(rows, -(-self.n // 32) * 32 or 32))
 
+    def products_shape(self, m: int) -> tuple[int, ...]:
+        """Of the array that `add_products` fills for m lines."""
+        return (passes.product_width(m),) * 2
+
+    def arranged(self, products: Array, m: int) -> Array:
+        """Those sums as an upper triangle."""
+        return products
+
     def for_pass(self, shift: Array, order: int = passes.GRADIENT, k: int = 1) -> Matrix:
         """The quickest form for a pass of this order with k scores."""
         return self.shifted(shift)
@@ -103,6 +112,21 @@ class Matrix:
     def dense(self) -> Array:
         """As a 2-D array, which may be the user's own."""
         raise NotImplementedError
+
+    def appended(self, columns: Array) -> Matrix:
+        """With these (n, m) columns after its own."""
+        return DenseMatrix(np.ascontiguousarray(np.hstack([self.dense(), columns])))
+
+    def stacked(self, bottom: Matrix) -> Matrix:
+        """With the rows of `bottom` after its own."""
+        return DenseMatrix(np.ascontiguousarray(np.vstack([self.dense(), bottom.dense()])))
+
+    def replaced(self, columns: dict[int, Array]) -> Matrix:
+        """With other values in the numeric columns at these positions."""
+        array = np.array(self.dense(), FLOAT64)
+        for j, values in columns.items():
+            array[:, j] = values
+        return DenseMatrix(array)
 
     def by_rows(self, n_jobs: int | None) -> Matrix:
         """In a layout with row operations."""
@@ -132,7 +156,12 @@ class Matrix:
 
     def scores(self, theta: Array, shift: Array, n_jobs: int | None) -> Array:
         """(n, k) scores under theta (k, p + 1), for columns less `shift`."""
-        X, out = self.for_pass(shift, k=len(theta)), np.empty((self.n, len(theta)))
+        if theta.shape[1] <= self.p or len(shift) < self.p:
+            raise ValueError(f"{self.p} columns cannot be scored by parameters of shape {theta.shape}")
+        theta = np.require(theta, FLOAT64, "CAW")  # kernels check neither bounds nor strides
+        shift = np.require(shift, FLOAT64, "CAW")
+        X = self.for_pass(shift, k=len(theta))
+        out = np.empty((self.n, len(theta)))
 
         def task(spans: Spans) -> None:
             block = X.block()
@@ -223,6 +252,9 @@ class ColumnMatrix(Matrix):
 
     def dense(self) -> Array:
         return np.array(self._columns, FLOAT64).T
+
+    def replaced(self, columns: dict[int, Array]) -> Matrix:
+        return ColumnMatrix([columns.get(j, own) for j, own in enumerate(self._columns)])
 
 
 def from_columns(columns: Sequence[Array]) -> Matrix:

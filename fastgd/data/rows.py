@@ -32,6 +32,7 @@ class Description:
     layout: type[Matrix] = DenseMatrix
     rounding: Array | None = None  # as `Matrix.rounding`
     has_offset: bool = False  # the rows' responses hold one
+    categories: tuple[range, ...] = ()  # as `Matrix.categories`
 
     @property
     def feature_names(self) -> list[str]:
@@ -139,7 +140,9 @@ class Rows(Source):
         return replace(self, X=self.X.take(rows), response=_take(self.response, rows), index=None)
 
     def with_columns(self, X: Matrix, rounding: Array | None = None) -> Rows:
-        description = replace(self.description, p=X.p, schema=None, layout=type(X), rounding=rounding)
+        description = replace(
+            self.description, p=X.p, schema=None, layout=type(X), rounding=rounding, categories=X.categories
+        )
         return replace(self, X=X, description=description)
 
     def select(self, columns: Array) -> Rows:

@@ -1,6 +1,5 @@
 """SciPy sparse matrices of any format, as checked CSR."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,9 @@ from ..kernels.normal_equations import FAR
 from ..kernels.simd import Array
 from ..kernels.threads import Spans, over_rows
 from ..limits import MOST_COLUMNS
-from .matrices import FLOAT64, DenseMatrix, Matrix, as_floats, frozen, is_tiny
+from .matrices import FLOAT64, Matrix, as_floats, frozen, is_tiny
+
+lazy from scipy import sparse
 
 
 class SparseMatrix(Matrix):
@@ -28,8 +29,6 @@ class SparseMatrix(Matrix):
         return np.where(mean * mean > FAR * variance, mean, 0.0)
 
     def __init__(self, X: Any, n_jobs: int | None = None) -> None:
-        from scipy import sparse
-
         self.n, self.p = X.shape
         if self.p > MOST_COLUMNS:
             raise ValueError(f"X has {self.p:,} columns; the limit is {MOST_COLUMNS:,}")
@@ -73,6 +72,14 @@ class SparseMatrix(Matrix):
     def dense(self) -> Array:
         return self._csr.toarray()
 
+    def appended(self, columns: Array) -> Matrix:
+        return SparseMatrix(sparse.hstack([self._csr, sparse.csr_array(columns)], format="csr"))
+
+    def stacked(self, bottom: Matrix) -> Matrix:
+        if not isinstance(bottom, SparseMatrix):
+            return super().stacked(bottom)
+        return SparseMatrix(sparse.vstack([self._csr, bottom._csr]))
+
     def tiny_columns(self, columns: Array) -> list[int]:
         return np.intersect1d(columns, self.layout.columns[is_tiny(self.layout.values)]).tolist()
 
@@ -99,15 +106,11 @@ class SparseMatrix(Matrix):
 
 
 def stack(top: Matrix, bottom: Matrix) -> Matrix:
-    if not isinstance(top, SparseMatrix) or not isinstance(bottom, SparseMatrix):
-        return DenseMatrix(np.ascontiguousarray(np.vstack([top.dense(), bottom.dense()])))
-    return SparseMatrix(sys.modules["scipy.sparse"].vstack([top._csr, bottom._csr]))
+    return top.stacked(bottom)
 
 
 def append_columns(X: Matrix, columns: Array) -> Matrix:
-    if not isinstance(X, SparseMatrix):
-        return DenseMatrix(np.ascontiguousarray(np.hstack([X.dense(), columns])))
-    return SparseMatrix(sys.modules["scipy.sparse"].hstack([X._csr, X._build(columns)], format="csr"))
+    return X.appended(columns)
 
 
 def _widened(X: Any) -> Any:
