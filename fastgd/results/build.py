@@ -1,12 +1,18 @@
 """From a solver's outcome to the user's result."""
 
+import math
+
+from ..data.rows import Description
+from ..kernels.simd import Array
+from ..model.families import Family
 from ..model.options import Options, Settings
 from ..solvers.build import save_solver
+from ..solvers.driver import Trace
 from ..solvers.lstsq import Direct
 from ..solvers.solve import Outcome
 from ..solvers.status import Status
 from .fit_result import FitResult
-from .inference import gather_evidence
+from .inference import Evidence, gather_evidence
 
 
 def build_result(outcome: Outcome, options: Options, settings: Settings) -> FitResult:
@@ -32,4 +38,35 @@ def build_result(outcome: Outcome, options: Options, settings: Settings) -> FitR
         evidence=gather_evidence(outcome),
         settings=settings,
         checkpoint=save_solver(solver),
+    )
+
+
+def build_online_result(
+    parameters: Array,
+    description: Description,
+    families: list[Family],
+    settings: Settings,
+    *,
+    objective: float,
+    n_steps: int,
+    n_rows: int,
+    total_weight: float,
+) -> FitResult:
+    """Of a fit made a batch at a time, which has no history and no standard errors."""
+    unknown = [math.nan] * description.n_targets
+    return FitResult(
+        parameters=parameters,
+        description=description,
+        families=families,
+        solver="sgd",
+        objective=objective,
+        converged=False,
+        n_steps=n_steps,
+        rank=None,
+        n_rows=n_rows,
+        n_dropped=0,
+        trace=Trace(),
+        evidence=Evidence(total_weight, unknown, target_spreads=unknown, withheld="the fit was made a batch at a time"),
+        settings=settings,
+        checkpoint=[],
     )

@@ -85,6 +85,10 @@ class FitResult(Model):
         return self._parameter("huber_delta")
 
     @property
+    def total_weight(self) -> float:
+        return self.evidence.total_weight
+
+    @property
     def _is_flat(self) -> bool:
         return self.description.flat_target and len(self.parameters) == 1
 
