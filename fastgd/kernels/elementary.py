@@ -1,15 +1,17 @@
-"""exp and log to about one unit in the last place, in straight-line code that runs on vectors."""
+"""exp and log to about one unit in the last place, and their kin, in straight-line code that runs on vectors."""
 
 import math
 
 from .jit import inlined
-from .simd import Lanes, clip, multiply_add, or_bits, shift_bits
+from .simd import Lanes, clip, if_less, magnitude, multiply_add, or_bits, shift_bits
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first times an exponent is exact
 _UNIT = 2.0**52  # adding it leaves a small integer in the low bits
 _BIAS = 1023.0
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in reversed(range(14)))
 _ATANH_SERIES = tuple(2 / (2 * k + 1) for k in reversed(range(12)))
+_TRIGAMMA_SERIES = (-691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6)  # Bernoulli numbers, from the twelfth
+_DIGAMMA_SERIES = tuple(number / (12 - 2 * k) for k, number in enumerate(_TRIGAMMA_SERIES))
 
 
 @inlined
@@ -50,3 +52,26 @@ def log(x: Lanes) -> Lanes:
 def log1p(x: Lanes) -> Lanes:
     rounded = 1.0 + x
     return log(rounded) + (x - (rounded - 1.0))  # puts back what the sum lost of a tiny x
+
+
+@inlined
+def log_ratio(a: Lanes, b: Lanes, difference: Lanes) -> Lanes:
+    """log(a / b), to all its digits however near or far apart they are, given a - b to all of its."""
+    excess = magnitude(difference) / if_less(a, b, a, b)
+    rounded = 1.0 + excess
+    size = log(rounded) + (excess - (rounded - 1.0)) / rounded
+    return if_less(difference, 0.0, -size, size)
+
+
+@inlined
+def digamma_less_log(x: Lanes) -> tuple[Lanes, Lanes]:
+    """ψ(x) - log x and its derivative, to twelve digits: eight steps of the recurrence, then Stirling's series."""
+    first = second = 0.0 * x
+    for k in range(8):
+        inverse = 1.0 / (x + k)
+        first += inverse
+        second += inverse * inverse
+    u = 1.0 / (x + 8.0)
+    value = -u * (0.5 + u * _polynomial(u * u, _DIGAMMA_SERIES))
+    slope = u * u * (0.5 + u * _polynomial(u * u, _TRIGAMMA_SERIES))
+    return value + (log_ratio(x + 8.0, x, 8.0) - first), slope + (second - 8.0 * u / x)

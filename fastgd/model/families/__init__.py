@@ -1,8 +1,22 @@
 """The losses. Nothing outside this folder names one: the rest of the package asks a `Family`."""
 
-from .base import FAMILIES, Family, NullModel, Target
-from .counts import Poisson
-from .labels import LogLoss
+from .base import FAMILIES, Family, Kink, NullModel, Target
+from .log_link import Gamma, NegativeBinomial, Poisson, Tweedie
+from .logit import Binomial, LogLoss
 from .regression import Huber, SquaredError
 
-__all__ = ["FAMILIES", "Family", "Huber", "LogLoss", "NullModel", "Poisson", "SquaredError", "Target"]
+__all__ = [
+    "FAMILIES",
+    "Binomial",
+    "Family",
+    "Gamma",
+    "Huber",
+    "Kink",
+    "LogLoss",
+    "NegativeBinomial",
+    "NullModel",
+    "Poisson",
+    "SquaredError",
+    "Target",
+    "Tweedie",
+]

@@ -2,12 +2,12 @@
 
 import dataclasses
 import math
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from ...kernels.losses import Loss
-from ...kernels.simd import Array
+lazy from ...kernels.losses import Loss
+lazy from ...kernels.simd import Array
 
 FAMILIES: dict[str, type[Family]] = {}
 
@@ -18,17 +18,24 @@ class Target(NamedTuple):
     mean: float
     variance: float
     spread: float  # the variance, or the mean square where there is no intercept
-    class_shares: Array | None
+    class_shares: np.ndarray | None
     lightest_share: float  # of the total weight, in the lightest row
 
 
 class NullModel(NamedTuple):
     """The intercept-only fit."""
 
-    scores: Array  # (k,); where the loss depends on the residual alone, they are relative to y's mean
+    scores: np.ndarray  # (k,); where the loss depends on the residual alone, they are relative to y's mean
     loss: float  # roughly: it sets the scale against which the objective is judged
     noise: float = 0.0  # rounding in the loss that does not shrink with it
     separation_floor: float = 0.0  # a mean loss that only separable rows can get under
+
+
+class Kink(NamedTuple):
+    """A loss of two straight pieces: each row's is the largest a·(at - z) for a from `low` to `low` + 1."""
+
+    at: np.ndarray
+    low: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +54,13 @@ class Family:
     is_relative: ClassVar[bool] = False  # with several scores, adding the same to each changes nothing
     lowest_target: ClassVar[float] = -math.inf
     separation: ClassVar[str] = ""  # why the optimum can lie at infinity
+    nuisance_tolerance: ClassVar[float] = 1e-7  # the relative change at which an estimate has settled
+    is_scored_by_deviance: ClassVar[bool] = False  # D² is then the measure of fit, in place of R²
+    has_errors: ClassVar[bool] = True  # standard errors mean something
+    is_canonical: ClassVar[bool] = False  # the second derivative is the Fisher information
+    has_scale: ClassVar[bool] = False  # the density has a dispersion of its own
+    unit_dispersion: ClassVar[Literal["always", "without_relative_weights", "never"]] = "never"  # by default
+    weights_are_trials: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "name" in cls.__dict__:
@@ -59,6 +73,10 @@ class Family:
     def kernel(self, n_classes: int) -> Loss:
         """The compiled loss."""
         raise NotImplementedError
+
+    def smoothed(self, width: float) -> Family:
+        """With any kink rounded over about this width, in the units of the score."""
+        return self
 
     def link(self, mean: Array) -> Array:
         return mean
@@ -105,9 +123,48 @@ class Family:
         """Sums over these rows, which add up across chunks, for `re_estimated`."""
         raise NotImplementedError
 
-    def re_estimated(self, sums: Array) -> tuple[Self, bool]:
-        """With the nuisance parameter that suits the present scores, and whether it has settled."""
+    def re_estimated(self, sums: Array) -> Self:
+        """With a nuisance parameter that suits the present scores better."""
         raise NotImplementedError
+
+    def kink(self, y: Array, score: int, n_scores: int) -> Kink:
+        """Of a loss that is not smooth, in one of its scores."""
+        raise NotImplementedError
+
+    def deviances(self, y: Array, scores: Array | float) -> Array:
+        """Twice each row's loss, where there is one score."""
+        raise NotImplementedError
+
+    def variance(self, mean: Array) -> Array:
+        """Of y, for a dispersion of one."""
+        return np.ones_like(mean)
+
+    def fisher_weights(self, scores: Array) -> Array:
+        """The second derivative's expectation over y."""
+        return np.ones_like(scores)
+
+    def saturated_log_density(self, y: Array, precision: Array | float) -> Array | None:
+        """Each row's log density where the mean is y, if it has a closed form. `precision` is weight / dispersion."""
+        return None
+
+    def sandwich_terms(self, residuals: Array, bandwidth: float) -> tuple[Array, Array]:
+        """Of a robust loss: each row's slope, and its share in the expected second derivative."""
+        raise NotImplementedError
+
+    def bandwidth(self, spread: float, n: float) -> float:
+        """For `sandwich_terms`, where n residuals have this spread."""
+        return 0.0
+
+
+def times_log(factor: Array, x: Array) -> Array:
+    """factor·log(x), and zero where the factor is."""
+    return factor * np.log(np.where(factor == 0, 1.0, x))
+
+
+def log_gamma(x: Array | float) -> Array:
+    """Of positive numbers. Counts and weights repeat, and importing SciPy takes longer than most fits."""
+    distinct = np.unique(x)
+    return np.fromiter(map(math.lgamma, distinct.tolist()), float, len(distinct))[distinct.searchsorted(x)]
 
 
 def refuse_targets(y: Array, outside: Array, complaint: str, remedy: str) -> None:

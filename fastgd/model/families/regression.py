@@ -6,24 +6,34 @@ from typing import Self
 
 import numpy as np
 
-from ...kernels import losses
-from ...kernels.simd import Array
 from .base import Family, NullModel, Target
+lazy from ...kernels import losses
+lazy from ...kernels.simd import Array
 
 _DELTA_PER_MEDIAN = 1.345 / 0.6745  # 95% as efficient as least squares when the noise is normal
-_SMALLEST = 2.0**-20  # residual, in thresholds, that the histogram tells apart
-_OCTAVES = 40
 _BIN_BITS = 47  # of the mantissa that a bin ignores, which leaves 32 bins to an octave
-_FIRST_BIN = int(np.float64(_SMALLEST).view(np.int64)) >> _BIN_BITS
+_FIRST_BIN = int(np.float64(2.0**-32).view(np.int64)) >> _BIN_BITS
+_WIDEST = 15.0  # of the logarithms that the histogram tells apart
+_SIDE = 32 * 36  # bins, which reach to 16
+_EDGES = ((_FIRST_BIN + np.arange(1, _SIDE + 1)) << _BIN_BITS).view(np.float64)
+_EDGES = np.concatenate([-_EDGES[::-1], [0.0], _EDGES])
 
 
 @dataclass(frozen=True)
 class SquaredError(Family):
     name = "squared_error"
     is_quadratic = True
+    is_canonical = True
+    has_scale = True
 
     def kernel(self, n_classes: int) -> losses.Loss:
         return losses.SquaredError()
+
+    def deviances(self, y: Array, scores: Array | float) -> Array:
+        return (y - scores) ** 2
+
+    def saturated_log_density(self, y: Array, precision: Array | float) -> Array:
+        return np.broadcast_to(np.log(precision / math.tau) / 2, y.shape)
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class Huber(Family):
 
     name = "huber"
     is_robust = True
+    nuisance_tolerance = 0.01  # the threshold is a convention, and each round costs passes
 
     def kernel(self, n_classes: int) -> losses.Loss:
         return losses.Huber(float(self.huber_delta or 0.0))
@@ -41,7 +52,8 @@ class Huber(Family):
     def null_model(self, target: Target) -> NullModel:
         squared = super().null_model(target)
         linear = (self.huber_delta or math.inf) * math.sqrt(2 * squared.loss)
-        return squared._replace(loss=min(squared.loss, linear))
+        # However small the threshold, the residuals' rounding follows y's spread.
+        return squared._replace(loss=min(squared.loss, max(linear, 1e-6 * squared.loss)))
 
     def gap_scale(self, value: float, null_loss: float) -> float:
         """An outlier adds all but a constant, which must not excuse a poor fit of the rest."""
@@ -50,24 +62,32 @@ class Huber(Family):
     def first_guess(self, target: Target) -> Self:
         return replace(self, huber_delta=math.sqrt(target.spread) or abs(target.mean) or 1.0)
 
+    @np.errstate(divide="ignore")
     def nuisance_sums(self, y: Array, scores: Array, weights: Array | None) -> Array:
-        """The weight of the residuals' sizes in logarithmic bins, which add up where medians would not; then a typical score."""
-        sizes = np.abs(scores - y)
-        np.minimum(sizes, _SMALLEST * 2**_OCTAVES * (self.huber_delta or 0.0), out=sizes)
-        sizes /= self.huber_delta
-        bins = np.maximum((sizes.view(np.int64) >> _BIN_BITS) - _FIRST_BIN, 0)
-        histogram = np.bincount(bins, weights, 32 * _OCTAVES + 1)
-        sample = slice(None, None, 1 + len(y) // 1000)
-        magnitude = np.median(np.abs(scores[sample])) if len(y) else 0.0
-        return np.append(histogram, magnitude * histogram.sum())
+        """A histogram, which adds up where medians would not, of log(|residual| / the median that suits the threshold).
 
-    def re_estimated(self, sums: Array) -> tuple[Self, bool]:
+        The bins narrow towards zero, so that the estimate's error vanishes as it settles.
+        """
         assert self.huber_delta is not None
-        below = sums[:-1].cumsum()
-        k = int(below.searchsorted((0.5 - 1e-9) * below[-1]))
-        low, high = ((_FIRST_BIN + k + np.arange(2)) << _BIN_BITS).view(np.float64)
-        median = self.huber_delta * float(high - (high - low) * (below[k] - 0.5 * below[-1]) / sums[k])
-        least = 1e-12 * sums[-1] / below[-1]  # where most rows are fitted exactly
-        delta = max(_DELTA_PER_MEDIAN * median, least)
-        has_settled = abs(delta - self.huber_delta) < 0.01 * delta or (k == 0 and not least)
-        return replace(self, huber_delta=delta), has_settled
+        logs = np.abs(scores - y)
+        logs *= _DELTA_PER_MEDIAN / self.huber_delta
+        np.log(logs, out=logs)
+        bins = np.abs(logs).clip(2.0**-32, _WIDEST).view(np.int64)
+        bins >>= _BIN_BITS
+        bins -= _FIRST_BIN
+        bins ^= logs.view(np.int64) >> 63  # -1 - bin, below zero
+        bins += _SIDE
+        return np.bincount(bins, weights, 2 * _SIDE).astype(float)
+
+    def re_estimated(self, sums: Array) -> Self:
+        assert self.huber_delta is not None
+        median = sums.cumsum().searchsorted((0.5 - 1e-9) * sums.sum())
+        return replace(self, huber_delta=self.huber_delta * math.exp(_EDGES[median : median + 2].mean()))
+
+    def deviances(self, y: Array, scores: Array | float) -> Array:
+        slopes, _ = self.sandwich_terms(y - scores, 0.0)
+        return slopes * (2 * (scores - y) - slopes)
+
+    def sandwich_terms(self, residuals: Array, bandwidth: float) -> tuple[Array, Array]:
+        assert self.huber_delta is not None
+        return -residuals.clip(-self.huber_delta, self.huber_delta), 1.0 * (np.abs(residuals) <= self.huber_delta)

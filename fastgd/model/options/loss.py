@@ -3,14 +3,23 @@
 import functools
 from dataclasses import dataclass, fields
 
-from ..families import FAMILIES, Family, SquaredError
-from .fields import Changed, choice, is_positive, option
+from ..families import FAMILIES, Family, SquaredError, Tweedie
+from .fields import Changed, choice, is_positive, is_real, option
 
 
 @dataclass
 class LossOptions:
     loss: str = choice(SquaredError.name, "the loss", FAMILIES)
     huber_delta: float | None = option(None, "Huber's threshold, in y's units", "a positive number", is_positive)
+    power: float = option(
+        Tweedie.power, "Tweedie's power", "a number from 1 to 2", lambda value: is_real(value) and 1 <= value <= 2
+    )
+    theta: float | None = option(
+        None,
+        "the negative binomial's size, by maximum likelihood if not given",
+        "a positive number",
+        lambda value: is_real(value) and value > 0,
+    )
 
     @property
     def family(self) -> Family:
