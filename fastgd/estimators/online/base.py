@@ -14,9 +14,8 @@ from ...kernels.simd import Array
 from ...linalg.moments import Moments, take_moments
 from ...model.families import Family
 from ...model.options import Options
+from ...results.build import build_online_result
 from ...results.fit_result import FitResult
-from ...results.inference import Evidence
-from ...solvers.driver import Trace
 from ...solvers.sgd import EVERY_ROW, random_key
 
 
@@ -34,7 +33,7 @@ class Learner:
         self.description, self.options, self.settings, self.moments = description, options, settings, moments
         self.start = np.zeros((description.n_outputs, description.p + 1)) if fit is None else fit.parameters
         self.n_rows, self.steps = (0, 0) if fit is None else (fit.n_rows, fit.n_steps)
-        self.total = fit.evidence.total_weight if fit else 0.0
+        self.total = fit.total_weight if fit else 0.0
         self.delta = np.broadcast_to(
             options.huber_delta or (fit and fit.huber_delta) or 0.0, description.n_targets
         ).astype(float)
@@ -65,13 +64,9 @@ class Learner:
         return self._result
 
     def build_result(self) -> FitResult:
-        parameters, k = self.parameters(), self.description.n_targets
-        evidence = Evidence(
-            self.total, [math.nan] * k, target_spreads=[math.nan] * k, withheld="the fit was made a batch at a time"
-        )
-        return FitResult(
-            parameters, self.description, self.families(self.delta), "sgd", self.mean_loss, False, self.steps, None,
-            self.n_rows, 0, Trace(), evidence, self.settings, [],
+        return build_online_result(
+            self.parameters(), self.description, self.families(self.delta), self.settings,
+            objective=self.mean_loss, n_steps=self.steps, n_rows=self.n_rows, total_weight=self.total,
         )  # fmt: skip
 
     def families(self, thresholds: Array) -> list[Family]:
