@@ -37,7 +37,7 @@ class ConvergenceTest:
         """A gap that float64 cannot resolve, with a `share` of the part that is relative to the value."""
         value = max(self.objective.gap_scale(value), 0.0)
         null = self.objective.null
-        return share * (1e-11 * value + 1e-14 * math.sqrt(value * null)) + 1e-23 * null
+        return share * (1e-11 * value + 1e-14 * math.sqrt(value * null)) + 1e-21 * null  # ε² over the least damping
 
     def verdict(self, point: Point, gap: float, step: Array, trusted: bool, stalled: bool = False) -> Status:
         """On `point`, from which `step` is expected to gain `gap`."""

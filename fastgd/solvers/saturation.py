@@ -14,10 +14,10 @@ from ..data.matrices import frozen
 from ..data.rows import NO_OFFSET, Rows, Source, mapped
 from ..kernels import passes
 from ..kernels.simd import Array
+from ..linalg.moments import Moments
 from ..model.families import Family
 from ..objectives.glm import LinearObjective
 from ..objectives.problem import Problem
-from .base import Solver
 
 _FLAT = 1e-5  # a slope and a curvature, relative to a typical row's
 _SWAMPED = 1e4  # the growth in a column's variance that makes saturated rows outliers
@@ -105,13 +105,13 @@ class _Unmoved:
 
 
 def find_separations(
-    problem: Problem, solver: Solver, least_squares: Callable[[Source, bool], Array]
+    problem: Problem, parameters: Array, least_squares: Callable[[Source, bool], tuple[Array, Moments]]
 ) -> list[Separation]:
     """Scores are fitted again from the unsaturated rows alone. What that leaves of the coefficients is a direction."""
     columns = np.flatnonzero((problem.penalty.l1 == 0) & (problem.penalty.l2 == 0))
     if not len(columns):
         return []
-    parameters, kept, found = solver.parameters(), np.append(columns, -1), []
+    kept, found = np.append(columns, -1), []
     saturation = _saturation(problem, parameters)
     for output, count in enumerate(problem.source.reduce(saturation.count).tolist()):
         if not count:
@@ -121,7 +121,10 @@ def find_separations(
         if count < problem.moments.count:
             description = replace(problem.description.of_one_quantity(), p=len(columns), schema=None, rounding=None)
             scores = mapped(problem.source, _ScoresAsTargets(saturation, output, columns), description)
-            direction[kept] -= least_squares(scores, problem.has_intercept)[0]
+            fitted, moments = least_squares(scores, problem.has_intercept)
+            direction[kept] -= fitted[0]
+            reach = np.abs(direction[columns]) * np.sqrt(moments.variance[:-1])
+            direction[columns[(reach > 0) & (reach < 1e-6)]] = 0.0  # rounding, which a wild value would magnify
         rest = problem.on(mapped(problem.source, _Unmoved(direction)), problem.penalty, full=False)
         if rest.moments.count < problem.moments.count and _is_downhill(problem, parameters, output, direction):
             found.append(Separation(output, direction, rest))

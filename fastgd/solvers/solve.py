@@ -4,8 +4,11 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..data.rows import Source
 from ..kernels.simd import Array
+from ..linalg.moments import Moments
 from ..model.families import Family
 from ..model.options import Options
 from ..objectives.collinearity import find_rotation
@@ -57,9 +60,15 @@ def solve(attempt: Attempt) -> Outcome:
     for fallback in (_without_start, _from_fit_without_outliers, _with_all_columns_rotated):
         if attempt.options.learning_rate == "auto" and (other := fallback(attempt, outcome)) is not None:
             retried = _run(other)
-            if retried.status is Status.STOPPED or sum(retried.values) <= sum(outcome.values) * (1 + 1e-12):
+            if _is_better(retried, outcome):
                 outcome = replace(retried, problem=replace(retried.problem, moments=attempt.problem.moments))
     return _checked_for_separation(outcome)
+
+
+def _is_better(retried: Outcome, first: Outcome) -> bool:
+    if retried.status is Status.CONVERGED and first.status is not Status.CONVERGED:
+        return sum(retried.values) <= sum(first.values) * 1.001  # within the loosest of the default tolerances
+    return retried.status is Status.STOPPED or sum(retried.values) <= sum(first.values) * (1 + 1e-12)
 
 
 def _run(attempt: Attempt) -> Outcome:
@@ -127,13 +136,17 @@ def _from_fit_without_outliers(attempt: Attempt, outcome: Outcome) -> Attempt | 
     """A wild row that is fitted to perfection has no say in the optimum, but hides it and spoils the centring."""
     if _is_capped(attempt, outcome) or not _may_be_saturated(outcome):
         return None
-    tame = saturation.without_outliers(outcome.problem, outcome.solver.parameters())
+    tame = saturation.without_outliers(outcome.problem, _most_exact_parameters(outcome))
     if tame is None:
         return None
     pilot = solve(Attempt(tame, replace(attempt.options, record_path=False, progress=False)))
     moments = attempt.problem.moments.recentred(tame.moments)
     problem = replace(attempt.problem, moments=moments)
     return replace(attempt, problem=problem, start=pilot.solver.parameters(), checkpoint=(), trace=None)
+
+
+def _most_exact_parameters(outcome: Outcome) -> Array:
+    return np.vstack([member.most_exact.parameters() for member in outcome.solver.members])
 
 
 def _may_be_saturated(outcome: Outcome) -> bool:
@@ -143,12 +156,16 @@ def _may_be_saturated(outcome: Outcome) -> bool:
 def _checked_for_separation(outcome: Outcome) -> Outcome:
     if outcome.status in (Status.STOPPED, Status.DIVERGED) or not _may_be_saturated(outcome):
         return outcome
-    separations = saturation.find_separations(outcome.problem, outcome.solver, _least_squares)
+    parameters = _most_exact_parameters(outcome)
+    separations = saturation.find_separations(outcome.problem, parameters, _least_squares)
     if separations and outcome.status is not Status.RUNNING:
         return replace(outcome, status=Status.SEPARATED, separations=separations)
+    if outcome.status is Status.SEPARATED and saturation.without_outliers(outcome.problem, parameters):
+        return replace(outcome, status=Status.CONVERGED)  # a wild row on the wrong side holds a coefficient near zero
     return outcome
 
 
-def _least_squares(source: Source, has_intercept: bool) -> Array:
+def _least_squares(source: Source, has_intercept: bool) -> tuple[Array, Moments]:
     options = Options(fit_intercept=has_intercept, max_iter=500, progress=False)
-    return _run(Attempt(prepare_problem(source, options), options)).solver.parameters()
+    problem = prepare_problem(source, options)
+    return _run(Attempt(problem, options)).solver.parameters(), problem.moments

@@ -89,3 +89,54 @@ def test_a_rate_that_blows_up():
 def test_a_saddle_is_no_minimum(solver):
     with pytest.warns(fastgd.ConvergenceWarning, match="saddle"):
         assert not fastgd.minimize(lambda x: x[0] ** 2 - x[1] ** 2, [1, 0], solver=solver).converged
+
+
+def offset_bowl(x):
+    return (x[0] - 3) ** 2 + (x[1] + 1) ** 2
+
+
+def uneven_bowl(x):
+    return (x[0] / 1e9 - 3) ** 2 + (1e3 * x[1] - 1) ** 2
+
+
+def uneven_slopes(x):
+    return [2e-9 * (x[0] / 1e9 - 3), 2e3 * (1e3 * x[1] - 1)]
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "newton", "gd"])
+def test_neither_a_tiny_start_nor_large_units_hide_a_variable(solver):
+    assert_allclose(fastgd.minimize(offset_bowl, [1e-12, 1], solver=solver).x, [3, -1], rtol=1e-6)
+    for grad in None, uneven_slopes:
+        assert_allclose(fastgd.minimize(uneven_bowl, [1, 1], grad=grad, solver=solver).x, [3e9, 1e-3], rtol=1e-6)
+
+
+def test_large_units_among_more_variables_than_are_probed():
+    units = np.append(np.ones(299), 1e10)
+    found = fastgd.minimize(
+        lambda x: ((x / units - 3) ** 2).sum(), np.ones(300), grad=lambda x: 2 * (x / units - 3) / units
+    )
+    assert_allclose(found.x, 3 * units, rtol=1e-6)
+
+
+def test_a_fixed_rate_does_not_claim_a_variable_that_it_never_moved():
+    with pytest.warns(fastgd.ConvergenceWarning, match=r"still falls along x\[0\]"):
+        fastgd.minimize(uneven_bowl, [1, 1], grad=uneven_slopes, learning_rate=5e-7)
+
+
+@pytest.mark.filterwarnings("ignore::fastgd.ConvergenceWarning")
+@pytest.mark.parametrize("solver", ["lbfgs", "newton", "gd"])
+@pytest.mark.parametrize(
+    "blur", [lambda v: v + 1e3, lambda v: v + 1e9, lambda v: v + 1e17, np.float32, lambda v: float(np.float32(v + 50))]
+)
+def test_coarse_values_give_the_minimum_or_no_claim_to_it(blur, solver):
+    def valley(x):
+        return 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2
+
+    for f, start, minimum in (
+        (offset_bowl, [1e-12, 1], [3, -1]),
+        (uneven_bowl, [1, 1], [3e9, 1e-3]),
+        (valley, [-1.2, 1], [1, 1]),
+    ):
+        found = fastgd.minimize(lambda x, f=f: blur(f(x)), start, solver=solver)
+        assert not found.converged or found.x == pytest.approx(minimum, rel=2e-3)
+        assert found.converged or blur(0.0) != 1e3
