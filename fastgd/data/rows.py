@@ -54,6 +54,19 @@ class Description:
             return [str(label) for label in self.classes[-self.n_outputs :]]
         return self.target_names or (["y"] if self.flat_target else [f"y{a}" for a in range(self.n_targets)])
 
+    def inputs(self) -> Array:
+        """For each feature, the position of its input column."""
+        if (schema := self.schema) is None:
+            return np.arange(self.p)
+        widths = [len(schema.levels[n]) - schema.drops_first if n in schema.levels else 1 for n in schema.names]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def is_quantity(self) -> Array:
+        """For each feature, whether it has units: it is no level's indicator, no flag of a gap and no bool."""
+        if (schema := self.schema) is None:
+            return np.ones(self.p, bool)
+        return np.array([name not in schema.levels for name in schema.names])[self.inputs()]
+
     def kernel_loss(self, family: Family) -> Loss:
         return family.kernel(0 if self.classes is None else len(self.classes))
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from ..kernels import passes
 from ..kernels.layouts import CompressedRows
@@ -11,8 +12,6 @@ from ..kernels.simd import Array
 from ..kernels.threads import Spans, over_rows
 from ..limits import MOST_COLUMNS
 from .matrices import FLOAT64, Matrix, as_floats, frozen, is_tiny
-
-lazy from scipy import sparse
 
 
 class SparseMatrix(Matrix):
