@@ -15,7 +15,7 @@ def build_penalty(options: Options, description: Description, moments: Moments) 
     if not options.standardize and options.penalty_factor is None and options.bounds is None:
         return Penalty.uniform(description.p, l1, l2)
     names = description.schema.names if description.schema else description.p
-    inputs = _input_columns(description)
+    inputs = description.inputs()
     factors = options.read_factors(names)[inputs]
     lower, upper = options.read_bounds(names)
     scales = _scales(description, moments) if options.standardize else 1.0
@@ -24,19 +24,4 @@ def build_penalty(options: Options, description: Description, moments: Moments) 
 
 def _scales(description: Description, moments: Moments) -> Array:
     variance = moments.variance[: description.p]
-    return np.where((variance > 0) & ~_is_indicator(description), np.sqrt(variance), 1.0)
-
-
-def _input_columns(description: Description) -> Array:
-    schema = description.schema
-    if schema is None:
-        return np.arange(description.p)
-    widths = [len(schema.levels[name]) - schema.drops_first if name in schema.levels else 1 for name in schema.names]
-    return np.repeat(np.arange(len(widths)), widths)
-
-
-def _is_indicator(description: Description) -> Array:
-    schema = description.schema
-    if schema is None:
-        return np.zeros(description.p, bool)
-    return np.array([name in schema.levels for name in schema.names])[_input_columns(description)]
+    return np.where((variance > 0) & description.is_quantity(), np.sqrt(variance), 1.0)
