@@ -2,72 +2,31 @@
 
 import functools
 import operator
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+lazy import dask
+lazy import pandas
 
-from ..model.families import SquaredError
-from ..model.options import Options
-from .inputs import aligned, prepare
+from ..model.options import FIELDS, Options
+from . import encoding
+from .features import NewLevels, by_position
+from .frames import array_frame, as_frame
+from .inputs import prepare
+from .levels import Categories, Levels, level_name, refuse_text, text_array
+from .parts import Collection, Part, Parts, compute, is_dask, is_dask_frame, map_rows, no_rows
 from .rows import Description, Source
-from .schema import is_pandas, level_name, refuse_text
+from .schema import Column, Schema
+from .series import Content
 from .stream import naming, prepare_part
+from .targets import class_order
+
+__all__ = ["Partitions", "is_dask", "map_rows"]
 
 _FAN_IN = 8
-
-
-def is_dask(value: Any) -> bool:
-    return hasattr(value, "__dask_graph__")
-
-
-def _is_frame(value: Any) -> bool:
-    return hasattr(value, "divisions")
-
-
-def _by_rows(array: Any) -> Any:
-    return array if _is_frame(array) or array.ndim == 1 or array.numblocks[1] == 1 else array.rechunk({1: -1})
-
-
-def _delayed_parts(collection: Any) -> Any:
-    """Left unfused, so that X and y cut from one table share its reading."""
-    parts = collection.to_delayed(optimize_graph=False)
-    return parts if _is_frame(collection) else parts.ravel()
-
-
-def _lengths(collection: Any) -> tuple[int, ...]:
-    if _is_frame(collection):
-        return tuple(collection.map_partitions(len).compute())
-    is_known = not np.isnan(collection.shape[0])
-    return tuple((collection if is_known else collection.copy().compute_chunk_sizes()).chunks[0])
-
-
-def _split_like(values: Any, X: Any, name: str) -> Any:
-    """`values` in partitions that match X's, without a pass where they already do."""
-    import dask.array
-
-    if is_dask(values) and (values := _by_rows(values)).npartitions == X.npartitions:
-        is_known = not any(_is_frame(part) or np.isnan(part.shape[0]) for part in (values, X))
-        if not is_known or values.chunks[0] == X.chunks[0]:
-            return values
-    lengths = _lengths(X)
-    if _is_frame(X) and is_pandas(values):
-        values = aligned(values, X.index.compute(), name)
-    if not is_dask(values):
-        values = np.asarray(values)
-        values = dask.array.from_array(values, chunks=values.shape, name=False)
-    elif _is_frame(values):
-        values = values.to_dask_array(lengths=True)
-    elif np.isnan(values.shape[0]):
-        values = values.copy().compute_chunk_sizes()
-    if values.shape[:1] != (sum(lengths),):
-        raise ValueError(f"X has {sum(lengths):,} rows but {name} has shape {values.shape}")
-    return values.rechunk((lengths, *values.shape[1:]))
-
-
-def _run_part(work: Callable[..., Any], number: int, *chunk: Any) -> Any:
-    return work(chunk, f"partition {number}")
 
 
 @dataclass
@@ -75,18 +34,21 @@ class _Work:
     """A task with its arguments, sealed so that Dask does not take them for a part of its graph."""
 
     options: Options
+    by_row: list[str]  # the options whose values come with each partition
+    for_estimator: bool
     description: Description
-    is_reread: bool
-    task: Callable[..., Any]
-    arguments: tuple[Any, ...]
+    new_levels: NewLevels
+    task: Callable[..., object]
+    arguments: tuple[object, ...]
 
-    def __call__(self, chunk: Any, name: str) -> Any:
-        rows = prepare_part(chunk, self.options, self.description, name, self.is_reread)
-        with naming(name):
+    def run(self, number: int, X: Part, y: Part, *values: Part) -> object:
+        options = replace(self.options, **dict(zip(self.by_row, values)))
+        with naming(f"partition {number}"):
+            rows = prepare_part((X, y), options, self.description, self.new_levels, self.for_estimator)
             return None if rows is None else self.task(rows, *self.arguments)
 
 
-def _add_up(*parts: Any) -> Any:
+def _add_up[Sum](*parts: Sum | None) -> Sum | None:
     present = [part for part in parts if part is not None]
     return functools.reduce(operator.add, present) if present else None
 
@@ -94,101 +56,159 @@ def _add_up(*parts: Any) -> Any:
 class Partitions(Source):
     """A source over a Dask array or DataFrame."""
 
-    _is_reread = False
-
-    def __init__(self, X: Any, y: Any, weights: Any, options: Options) -> None:
-        import dask
-
+    def __init__(
+        self, X: Collection, y: object, weights: object, options: Options, for_estimator: bool = False
+    ) -> None:
         if options.solver == "sgd":
             raise ValueError(
                 "solver='sgd' takes rows one after another and cannot be distributed; "
                 "'auto', 'lstsq', 'newton', 'lbfgs' and 'gd' can"
             )
-        self._options = Options(
-            loss=options.loss, fit_intercept=options.fit_intercept, missing=options.missing, n_jobs=1
-        )
-        X = _by_rows(X)
-        if _is_frame(X):
-            X = X.to_frame() if X.ndim == 1 else X
-            text = [
-                name
-                for name, dtype in X.dtypes.items()
-                if dtype.kind == "O" and not (dtype == "category" and X[name].cat.known)
-            ]
-            X = _categorise(X, text) if text else X
-        elif X.ndim == 2 and np.isnan(X.shape[1]):
-            X = X.copy().compute_chunk_sizes()
-        parts = [X, _split_like(y, X, "y")] + ([] if weights is None else [_split_like(weights, X, "sample_weight")])
-        # The persisted collections must stay referenced, or the cluster lets go of them.
-        self._kept = parts if options.family.is_quadratic else dask.persist(*parts)
-        self._chunks = list(zip(*(_delayed_parts(part) for part in self._kept)))
-        no_rows = [part._meta if _is_frame(part) else np.empty((0, *part.shape[1:])) for part in parts[:2]]
-        no_rows[1] = no_rows[1].astype(float) if _is_frame(parts[1]) else no_rows[1]
-        description = prepare(
-            no_rows[0], no_rows[1], None, replace(self._options, loss=SquaredError.name), is_part=True
-        )[0].description
-        self.description = replace(description, flat_target=True) if options.family.takes_labels else description
+        if y is None:
+            raise TypeError("y must be an array of targets, not None")
+        given = {"sample_weight": weights, "offset": options.offset, "cluster": getattr(options, "cluster", None)}
+        given = {name: value for name, value in given.items() if value is not None}
+        by_row = {name: value for name, value in given.items() if _is_by_row(value)}
+        kept = {name: getattr(options, name) for name, field in FIELDS.items() if field.metadata["kept"]}
+        self._options = Options(**kept | {name: given[name] for name in given.keys() - by_row} | {"n_jobs": 1})
+        self._by_row = list(by_row)
+        self._for_estimator = for_estimator
+        self._new_levels = NewLevels.REFUSE
 
-    def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
-        import dask
+        parts = Parts(X)
+        columns = [parts.delayed]
+        columns += [parts.split(values, name, for_estimator) for name, values in ({"y": y} | by_row).items()]
+        if not options.family.is_quadratic:
+            (columns,) = dask.persist(columns, optimize_graph=False)
+            parts.delayed = columns[0]
+        self._chunks = list(zip(*columns))
+        self.description = self._describe(parts, y)
+        if options.family.takes_labels and not for_estimator:
+            self.class_order = class_order(_declared(y))
 
-        run = dask.delayed(
-            functools.partial(_run_part, _Work(self._options, self.description, self._is_reread, task, arguments)),
-            pure=False,
+    def _describe(self, parts: Parts, y: object) -> Description:
+        """From the types alone, unless there are levels to find or gaps to fill."""
+        X = no_rows(parts.collection)
+        description = self._describe_empty(X, y, None)
+        schema = description.schema
+        if schema is None:
+            return description
+        undeclared = [column.name for column in schema.categories if not _declares_levels(parts.collection, column)]
+        if not undeclared and not schema.fills:
+            return description
+        # Every partition must encode the same levels and flags, which takes a pass to learn.
+        surveys = parts.map(functools.partial(_survey, schema, undeclared))
+        frame = as_frame(X)
+        columns = []
+        for column, found in zip(schema.columns, zip(*surveys)):
+            if column.name in undeclared:
+                column = _with_levels(column, found, frame.column(column.name).content)
+            columns.append(_with_gaps(column, found) if schema.fills else column)
+        return self._describe_empty(X, y, schema.with_columns(columns))
+
+    def _describe_empty(self, X: Part, y: object, schema: Schema | None) -> Description:
+        """The classes are left for the first pass."""
+        options = self._options
+        family = options.family
+        if "offset" in self._by_row:
+            options = replace(options, offset=0.0)
+        new_levels = NewLevels.ADD_DECLARED if schema is None else NewLevels.IGNORE
+        rows, _ = prepare(
+            _with_text_typed(X),
+            _no_targets(y),
+            options.sample_weight,
+            options,
+            schema,
+            is_part=True,
+            for_estimator=self._for_estimator,
+            new_levels=new_levels,
         )
-        self._is_reread = True
-        parts = [run(number, *chunk) for number, chunk in enumerate(self._chunks)]
-        while len(parts) > _FAN_IN:
-            parts = [dask.delayed(_add_up, pure=False)(*parts[k : k + _FAN_IN]) for k in range(0, len(parts), _FAN_IN)]
-        total = _add_up(*dask.compute(*parts, optimize_graph=False))
+        return replace(rows.description, classes=None) if family.takes_labels else rows.description
+
+    def reduce[Sum](self, task: Callable[..., Sum], *arguments: object) -> Sum:
+        work = _Work(
+            self._options, self._by_row, self._for_estimator, self.description, self._new_levels, task, arguments
+        )
+        self._new_levels = NewLevels.IGNORE
+        run = dask.delayed(functools.partial(_Work.run, work), pure=False)
+        add_up = dask.delayed(_add_up, pure=False)
+        sums = [run(number, *chunk) for number, chunk in enumerate(self._chunks)]
+        while len(sums) > _FAN_IN:
+            sums = [add_up(*sums[k : k + _FAN_IN]) for k in range(0, len(sums), _FAN_IN)]
+        total = _add_up(*compute(*sums))
         if total is None:
             raise ValueError("X has no rows")
         return total
 
 
-def _count_levels(column: Any) -> Any:
-    return column.astype(object).value_counts()
+def _is_by_row(value: object) -> bool:
+    """As against a number, or the names of columns."""
+    is_names = isinstance(value, list | tuple) and len(value) <= 2 and all(isinstance(name, str) for name in value)
+    return not is_names and (is_dask(value) or not np.isscalar(value))
 
 
-def _with_levels(frame: Any, dtypes: dict[Any, Any]) -> Any:
-    return frame.astype(dict.fromkeys(dtypes, object)).astype(dtypes)
+def _declared(y: object) -> object:
+    return y._meta if is_dask_frame(y) else y
 
 
-def _categorise(X: Any, names: list[Any]) -> Any:
-    """Every partition must encode the same levels, which takes a pass to learn."""
-    import dask
-    import pandas
-
-    dtypes = {}
-    for name, counts in zip(
-        names, dask.compute(*(X[name].map_partitions(_count_levels, meta=(name, int)) for name in names))
-    ):
-        counts = counts.groupby(level=0).sum()
-        if X[name].dtype != "category":
-            refuse_text(str(name), [level_name(level) for level in counts.index], counts.to_numpy())
-        dtypes[name] = pandas.CategoricalDtype(sorted(counts.index.tolist()))
-    return X.map_partitions(_with_levels, dtypes, meta=_with_levels(X._meta, dtypes))
+def _no_targets(y: object) -> Part:
+    """Numbers with y's names and columns."""
+    y = no_rows(y) if is_dask(y) else y
+    if (frame := as_frame(y)) is None:
+        return np.empty((0, *np.shape(y)[1:]))
+    if hasattr(y, "columns"):
+        return pandas.DataFrame(np.empty((0, len(frame.names))), columns=frame.names)
+    return pandas.Series([], dtype=float, name=getattr(y, "name", None))
 
 
-def _keeping_type(function: Callable[[Any], Any], dtype: Any, part: Any) -> Any:
-    values = function(part)
-    if values.dtype != dtype and dtype != np.dtype(object):
-        raise ValueError(
-            f"a lazy array of {dtype} labels cannot hold a missing prediction; "
-            "drop the incomplete rows, or use predict_proba"
-        )
-    return values.astype(dtype, copy=False)
+def _with_text_typed(X: Part) -> Part:
+    """An empty column of objects would pass for numbers."""
+    if isinstance(X, np.ndarray):
+        return X
+    X = X.to_frame() if X.ndim == 1 else X
+    return X.astype({label: "string" for label, dtype in X.dtypes.items() if dtype == np.dtype(object)})
 
 
-def map_rows(function: Callable[[Any], Any], X: Any, trailing: tuple[int, ...], like: Any = None) -> Any:
-    """A lazy array of `function` on each partition, of shape (n, *trailing) and of the type of `like`."""
-    import dask
-    import dask.array
+def _declares_levels(X: Collection, column: Column) -> bool:
+    series = X if X.ndim == 1 else next(X[label] for label in X.columns if str(label) == column.name)
+    return series.dtype == "category" and series.cat.known
 
-    X, dtype = _by_rows(X), np.dtype(float if like is None else object if like.dtype.kind == "U" else like.dtype)
-    lengths = [np.nan] * X.npartitions if _is_frame(X) else X.chunks[0]
-    parts = _delayed_parts(X)
-    run = dask.delayed(functools.partial(_keeping_type, function, dtype), pure=False)
-    return dask.array.concatenate(
-        [dask.array.from_delayed(run(part), (n, *trailing), dtype) for part, n in zip(parts, lengths)]
-    )
+
+class _Found(NamedTuple):
+    """What one partition has in one column."""
+
+    counts: dict[object, int]  # by level
+    has_gaps: bool
+    mean: float
+
+
+def _survey(schema: Schema, undeclared: list[str], X: Part) -> list[_Found]:
+    frame = as_frame(X) or array_frame(X if X.ndim == 2 else X[:, None])
+    if not schema.is_named or X.ndim == 1:
+        frame = by_position(frame, schema)
+    found = []
+    for column, values in zip(schema.columns, encoding.read_known(frame, schema)):
+        counts = {}
+        if column.name in undeclared and isinstance(values, Categories):
+            counts = {level: count for level, count in zip(values.values.tolist(), values.counts().tolist()) if count}
+        if schema.fills:
+            column = encoding.with_gaps(column, values, np.empty(0))
+        found.append(_Found(counts, column.had_gaps, column.mean))
+    return found
+
+
+def _with_levels(column: Column, found: tuple[_Found, ...], content: Content) -> Column:
+    counts: Counter[object] = Counter()
+    for part in found:
+        counts.update(part.counts)
+    is_text = any(isinstance(level, str) for level in counts)
+    levels = Levels(text_array([level_name(level) for level in counts]) if is_text else np.array(list(counts)))
+    if content is not Content.CATEGORIES:
+        refuse_text(column.name, levels.names(), np.array(list(counts.values()), int))
+    return replace(column, levels=Levels.sorted(levels.values))
+
+
+def _with_gaps(column: Column, found: tuple[_Found, ...]) -> Column:
+    """Any partition's mean will do for the first pass, which finds that of them all."""
+    mean = next((part.mean for part in found if not np.isnan(part.mean)), np.nan)
+    return replace(column, had_gaps=any(part.has_gaps for part in found), mean=mean)

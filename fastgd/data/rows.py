@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
+lazy import pandas
 
 from ..kernels.losses import Loss
 from ..kernels.normal_equations import EPSILON
@@ -13,6 +14,7 @@ from ..kernels.passes import Response
 from ..kernels.simd import Array
 from ..model.families import Family
 from .matrices import DenseMatrix, Matrix, frozen
+from .recoding import Recoding
 from .schema import Schema
 
 NO_WEIGHTS = frozen(np.empty(0))
@@ -33,6 +35,14 @@ class Description:
     rounding: Array | None = None  # as `Matrix.rounding`
     has_offset: bool = False  # the rows' responses hold one
     categories: tuple[range, ...] = ()  # as `Matrix.categories`
+    needs_offset: bool = False  # one was given, whether it is in the responses or was taken off the targets
+    offset_column: str | None = None
+    is_bool: bool = False  # X is an array of them
+
+    @property
+    def n_inputs(self) -> int:
+        """The columns before they are encoded."""
+        return len(self.schema.columns) if self.schema else self.p
 
     @property
     def feature_names(self) -> list[str]:
@@ -56,16 +66,11 @@ class Description:
 
     def inputs(self) -> Array:
         """For each feature, the position of its input column."""
-        if (schema := self.schema) is None:
-            return np.arange(self.p)
-        widths = [len(schema.levels[n]) - schema.drops_first if n in schema.levels else 1 for n in schema.names]
-        return np.repeat(np.arange(len(widths)), widths)
+        return self.schema.inputs if self.schema else np.arange(self.p)
 
     def is_quantity(self) -> Array:
         """For each feature, whether it has units: it is no level's indicator, no flag of a gap and no bool."""
-        if (schema := self.schema) is None:
-            return np.ones(self.p, bool)
-        return np.array([name not in schema.levels for name in schema.names])[self.inputs()]
+        return self.schema.is_quantity if self.schema else np.full(self.p, not self.is_bool)
 
     def kernel_loss(self, family: Family) -> Loss:
         return family.kernel(0 if self.classes is None else len(self.classes))
@@ -79,7 +84,7 @@ class Description:
 
     def check(self, family: Family, parameters: Array) -> None:
         """Refuse a loaded model whose parts disagree."""
-        is_sized = parameters.shape == (self.n_outputs, self.p + 1) and len(self.feature_names) == self.p
+        is_sized = parameters.shape == (self.n_outputs, self.p + 1) and (not self.schema or self.schema.p == self.p)
         if not is_sized or parameters.dtype != float:
             raise ValueError("its coefficients do not match its columns")
         if family.takes_labels != (self.classes is not None):
@@ -92,22 +97,37 @@ class Source(Protocol):
     description: Description
     in_memory: bool = False
     repeatable: bool = True
+    class_order: list[object] | None = None  # as an ordered categorical target declares it
 
     def reduce[Sum](self, task: Callable[..., Sum], *arguments: object) -> Sum:
         """The sum of `task(rows, *arguments)` over all the rows."""
 
-    def settle(self, means: Array, class_weights: dict[Any, float] | None) -> list[int] | None:
-        """Learn the classes and the levels in use from a first pass. Returns the columns of [X, Y] left, if not all."""
-        description, schema = self.description, self.description.schema
-        if class_weights is not None and description.classes is None:
-            self.description = replace(description, classes=np.array(sorted(class_weights)))
-        if not (schema and schema.levels):
+    def finish_first_pass(self, means: Array, class_weights: dict[object, float] | None) -> Recoding | None:
+        """Learn the classes, the levels in use and the means that fill gaps, which no one chunk can tell.
+
+        Later passes see the rows so encoded. Returns the change, if there is one, for the first pass's sums.
+        """
+        if class_weights is not None and self.description.classes is None:
+            self.description = replace(self.description, classes=_in_order(list(class_weights), self.class_order))
+        schema = self.description.schema
+        if schema is None or (settled := schema.refilled(means).as_used(means)) is schema:
             return None
-        used, kept = schema.without_unused_levels(means)
-        if used.levels == schema.levels:
+        recoding = Recoding(schema, settled)
+        self.description = recoding.description(self.description)
+        return recoding
+
+    def settle(self, means: Array, class_weights: dict[object, float] | None) -> list[int] | None:
+        if (recoding := self.finish_first_pass(means, class_weights)) is None:
             return None
-        self.description = replace(self.description, p=len(kept), schema=used, rounding=None)
-        return kept + list(range(description.p, description.p + description.n_targets))
+        if recoding.new.fills:
+            raise ValueError("missing='fill' needs rows in memory")
+        return recoding.spread(np.arange(len(means))).tolist()
+
+
+def _in_order(labels: list, declared: list[object] | None) -> Array:
+    if declared is None or not set(labels) <= set(declared):
+        return np.array(sorted(labels))
+    return np.array(sorted(labels, key=declared.index))
 
 
 @dataclass
@@ -117,7 +137,8 @@ class Rows(Source):
     description: Description
     n_jobs: int | None = None
     dropped: int = 0
-    index: Any = None  # pandas labels, for messages
+    index: pandas.Index | None = None  # for messages
+    clusters: tuple[Array, ...] = ()  # none, one or two columns of keys, as numbers or objects
     in_memory = True
 
     @property
@@ -150,7 +171,11 @@ class Rows(Source):
         )
 
     def take(self, rows: slice | Array) -> Rows:
-        return replace(self, X=self.X.take(rows), response=_take(self.response, rows), index=None)
+        return self._part(self.X.take(rows), rows)
+
+    def _part(self, X: Matrix, rows: slice | Array) -> Rows:
+        clusters = tuple(keys[rows] for keys in self.clusters)
+        return replace(self, X=X, response=_take(self.response, rows), index=None, clusters=clusters)
 
     def with_columns(self, X: Matrix, rounding: Array | None = None) -> Rows:
         description = replace(
@@ -160,31 +185,49 @@ class Rows(Source):
 
     def select(self, columns: Array) -> Rows:
         """The columns at these rising positions."""
-        X, rounding = (
-            self.X if len(columns) == self.X.p else self.X.select(columns, self.n_jobs),
-            self.description.rounding,
-        )
+        X = self.X if len(columns) == self.X.p else self.X.select(columns, self.n_jobs)
+        rounding = self.description.rounding
         return self.with_columns(X, None if rounding is None else rounding[columns])
 
     def slabs(self, least_rows: int = 1) -> Iterator[Rows]:
         """A few rows at a time, made dense."""
         for part, slab in self.X.slabs(least_rows):
-            yield replace(self, X=DenseMatrix(slab), response=_take(self.response, part), index=None)
+            yield self._part(DenseMatrix(slab), part)
 
     def with_classes(self, classes: Array) -> Rows:
         """Numbered by `classes`, which holds all of these rows' own."""
         own = self.description.classes
-        if own is None or not len(own) or len(own) == len(classes):
+        if own is None or not len(own):
             return self
-        numbers = np.searchsorted(classes, own).astype(float)
-        rows = self.with_response(Y=frozen(numbers[self.Y.astype(np.intp)]))
-        return replace(rows, description=replace(self.description, classes=classes))
+        rows = self
+        if not np.array_equal(own, classes):
+            places = {label: place for place, label in enumerate(classes.tolist())}
+            if unknown := [label for label in own.tolist() if label not in places]:
+                raise ValueError(
+                    f"y has the label {unknown[0]!r}, which is not among the classes {list(places)!r:.100}"
+                )
+            numbers = np.array([places[label] for label in own.tolist()], float)
+            rows = self.with_response(Y=frozen(numbers[self.Y.astype(np.intp)]))
+            rows.description = replace(self.description, classes=classes)
+        rows.check_offset()
+        return rows
+
+    def check_offset(self) -> None:
+        """It must have a line for each score."""
+        width = len(self.response.offset)
+        n_scores = self.description.n_scores
+        if width in (0, n_scores):
+            return
+        if n_scores > 1:
+            raise ValueError(f"offset needs a column for each of the {n_scores} classes, but has {width}")
+        remedy = "; fit the targets one at a time if their offsets differ" if len(self.Y) > 1 else ""
+        raise ValueError(f"offset has {width} columns, but this loss takes one{remedy}")
 
     def column_name(self, j: int) -> str:
         """Column j of [X, Y], for a message."""
         description = self.description
         if j < description.p:
-            return f"X, column {description.schema.features[j]!r}" if description.schema else f"X, column {j}"
+            return f"X, column {description.schema.feature_name(j)!r}" if description.schema else f"X, column {j}"
         if description.target_names:
             return f"y ({description.target_names[j - description.p]!r})"
         return "y" if description.flat_target else f"y, column {j - description.p}"
@@ -231,10 +274,13 @@ def mapped(source: Source, change: Callable[[Rows], Rows], description: Descript
     return _MappedChunks(source, change, description or source.description)
 
 
-def missing_error(where: str, incomplete: Array, index: Any, value: float = np.nan) -> ValueError:
-    i, count = int(incomplete.argmax()), int(incomplete.sum())
+def missing_error(where: str, incomplete: Array, index: pandas.Index | None, value: float = np.nan) -> ValueError:
+    i = int(incomplete.argmax())
     kind = "a missing value (NaN)" if np.isnan(value) else "an infinite value (inf)"
+    if where == "offset":
+        kind = "a missing or infinite value"
+    otherwise = ", or missing='fill' to fill the gaps" if where.startswith("X") else ""
     return ValueError(
         f"{where} has {kind} in row {i if index is None else index[i]}; "
-        f"pass missing='drop' to leave out incomplete rows ({count:,} found)"
+        f"pass missing='drop' to leave out incomplete rows ({incomplete.sum():,} found){otherwise}"
     )

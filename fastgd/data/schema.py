@@ -1,280 +1,188 @@
-"""A DataFrame's columns as model columns: names, one-hot levels, and what is refused."""
+"""Which of the model's features each input column gives."""
 
+import enum
 import functools
-import re
-import sys
-from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..kernels.simd import Array
-from .matrices import SMALL, DenseMatrix, Matrix, from_columns
-from .sparse import SparseMatrix
+from .frames import is_frame, is_pandas  # noqa: F401
+from .levels import Levels, level_name, refuse_text  # noqa: F401
 
-_MOST_DENSE_LEVELS = 200
-_NUMBER = re.compile(r"\s*[-+−(]?[$€£¥]?\s*[-+]?(\d[\d,.'\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£)]?\s*")
-_DATE = re.compile(
-    r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\2\d\d(\d\d)?"
-    r"|\d\d?[- ][A-Z][a-z]{2,8}[- ]\d{2,4}|[A-Z][a-z]{2,8} \d\d?, \d{4})([T\s].*)?"
-)
-_NUMERIC_OBJECTS = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty")
+MISSING = "missing"
+_LEAST_SHARE = 1e-13  # of the weight, under which a level's share is only rounding
 
 
-def is_pandas(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+class Kind(enum.StrEnum):
+    NUMBER = "number"
+    BOOL = "bool"
+    CATEGORY = "category"
 
 
-def is_frame(value: Any) -> bool:
-    """Whether it is a two-dimensional table with named columns."""
-    return type(value) is not np.ndarray and hasattr(value, "columns")
+NO_LEVELS = Levels(np.empty(0))
 
 
-def as_pandas(table: Any) -> Any:
-    """A pandas DataFrame for a frame or series of any library; None for anything else."""
-    if is_pandas(table):
-        return table if table.ndim == 2 else table.to_frame("x0" if table.name is None else table.name)
-    if type(table).__module__.partition(".")[0] not in ("polars", "pyarrow"):
-        return None
-    import narwhals
-    import pandas
+@dataclass(slots=True)
+class Column:
+    """An input column. It is never changed once it is in a schema. Columns are equal if they give the same features."""
 
-    frame = narwhals.from_native(table, allow_series=True)
-    frame = frame.to_frame() if isinstance(frame, narwhals.Series) else frame.lazy().collect()
-    columns = {}
-    for column in frame.iter_columns():
-        columns[column.name] = values = column.to_numpy()
-        if column.dtype in (narwhals.Enum, narwhals.Categorical):
-            columns[column.name] = pandas.Categorical(values, getattr(column.dtype, "categories", None))
-    return pandas.DataFrame(columns, copy=False)
+    name: str
+    kind: Kind = field(default=Kind.NUMBER, compare=False)
+    start: int = 0  # its first feature
+    levels: Levels = field(default_factory=lambda: NO_LEVELS)
+    has_reference: bool = False  # the first level has no feature
+    had_gaps: bool = False  # a number is then followed by a flag, and a category has one more level, the last
+    mean: float = field(default=math.nan, compare=False)  # what fills a gap in a number
+    shares: Array | None = field(default=None, compare=False)  # its features in a row with an unseen level
 
+    @property
+    def is_category(self) -> bool:
+        return self.kind is Kind.CATEGORY
 
-def level_name(value: Any) -> str:
-    """Levels are kept as text, in which 3 and 3.0 agree."""
-    return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value)
+    @property
+    def n_levels(self) -> int:
+        return len(self.levels) + self.had_gaps if self.is_category else 0
 
+    @property
+    def width(self) -> int:
+        return max(self.n_levels - self.has_reference, 0) if self.is_category else 1 + self.had_gaps
 
-def _numbers(column: Any) -> Array | None:
-    """The column's values if they are numbers, with NaN for those that are missing."""
-    import pandas
+    @property
+    def features(self) -> slice:
+        return slice(self.start, self.start + self.width)
 
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return column.to_numpy()
-    kind = "category" if isinstance(column.dtype, pandas.CategoricalDtype) else pandas.api.types.infer_dtype(column)
-    if kind in _NUMERIC_OBJECTS or (kind != "category" and column.dtype == object and column.isna().all()):
-        return column.to_numpy(np.float64, na_value=np.nan)
-    if kind.startswith(("date", "time", "period", "complex")):
-        remedy = (
-            "keep its real part"
-            if kind == "complex"
-            else "turn it into numbers, such as days since a start, or leave it out"
-        )
-        raise ValueError(
-            f"column {column.name!r} holds {'complex numbers' if kind == 'complex' else 'dates or times'}; {remedy}"
-        )
-    return None
+    @property
+    def filler(self) -> float:
+        """The mean, or zero while the column has had nothing but gaps."""
+        return 0.0 if math.isnan(self.mean) else self.mean
 
+    @property
+    def reference(self) -> str | None:
+        return self.level_name(0) if self.has_reference and self.n_levels else None
 
-def _codes(column: Any) -> tuple[Array, list[str]]:
-    """A number for each row's level (-1 where missing), and the levels' names."""
-    import pandas
+    def level_name(self, level: int) -> str:
+        if level < len(self.levels):
+            return self.levels.name(level)
+        is_taken = self.levels.find(np.array([MISSING], object))[0] >= 0
+        return f"[{MISSING}]" if is_taken else MISSING
 
-    if isinstance(column.dtype, pandas.CategoricalDtype):
-        return column.cat.codes.to_numpy(), [level_name(level) for level in column.cat.categories]
-    codes, levels = pandas.factorize(column)
-    return codes, [level_name(level) for level in levels]
+    def feature_name(self, place: int) -> str:
+        if self.is_category:
+            return f"{self.name}[{self.level_name(place + self.has_reference)}]"
+        return f"{self.name}[{MISSING}]" if place else self.name
 
+    def feature_names(self) -> list[str]:
+        known = self.levels.names()[self.has_reference :]
+        names = [f"{self.name}[{level}]" for level in known]
+        return names + [self.feature_name(place) for place in range(len(names), self.width)]
 
-def refuse_text(name: str, levels: list[str], counts: Array, as_categories: bool = True) -> None:
-    """Raise unless text with these levels and counts is plausibly a set of categories."""
-    n, sample = int(counts.sum()), np.argsort(-counts, kind="stable")[:2000]
+    def used_levels(self, means: Array) -> Array:
+        """Which levels occur in rows where the model's features have these means."""
+        shares = means[self.features]
+        if self.has_reference and self.n_levels:
+            shares = np.append(1 - shares.sum(), shares)
+        return shares > _LEAST_SHARE
 
-    def share(pattern: re.Pattern[str]) -> float:
-        return sum(counts[k] for k in sample if pattern.fullmatch(levels[k])) / max(counts[sample].sum(), 1)
+    def as_used(self, means: Array) -> Column:
+        """Without the levels or the flag that do not occur in those rows."""
+        if not self.is_category:
+            return replace(self, had_gaps=False) if self.had_gaps and means[self.start + 1] <= _LEAST_SHARE else self
+        is_used = self.used_levels(means)
+        if is_used.all():
+            return self
+        levels = Levels(self.levels.values[is_used[: len(self.levels)]])
+        return replace(self, levels=levels, had_gaps=self.had_gaps and bool(is_used[-1]))
 
-    if share(_DATE) > 0.5:
-        raise ValueError(
-            f"column {name!r} holds dates, such as {levels[sample[0]]!r}; turn them into numbers or leave it out"
-        )
-    numeric = sum(bool(_NUMBER.fullmatch(levels[k])) for k in sample)
-    if share(_NUMBER) > 0.5 or (numeric > 0.8 * len(sample) and numeric > 10) or not as_categories:
-        odd = [level for level in levels if not re.fullmatch(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*", level)]
-        found = f"the text {', '.join(map(repr, odd[:5]))}" if odd else "numbers stored as text"
-        remedy = "convert it with pandas.to_numeric(..., errors='coerce')"
-        raise ValueError(
-            f"column {name!r} should be numbers but holds {found}; {remedy}"
-            + (", or with astype('category') if they are codes" if as_categories else "")
-        )
-    if (len(levels) >= 20 and len(levels) > 0.5 * n) or len(levels) >= max(0.9 * n, 6):
-        raise ValueError(
-            f"column {name!r} is text with {len(levels):,} distinct values in {n:,} rows, like a name or an id; "
-            "leave it out, or convert it with astype('category') to encode it anyway"
-        )
-
-
-@dataclass
-class Encoded:
-    """A frame's columns in a schema's order: numbers, or level numbers with -1 for a missing or unseen one."""
-
-    columns: list[Array]
-    unseen: dict[str, list[str]]
+    def refilled(self, means: Array) -> Column:
+        """With the mean of the values that are present in those rows."""
+        if self.is_category:
+            return self
+        gaps = float(means[self.start + 1]) if self.had_gaps else 0.0
+        if gaps > 1 - _LEAST_SHARE:
+            return replace(self, mean=math.nan)
+        mean = float(means[self.start])
+        return replace(self, mean=mean + (mean - self.filler) * gaps / (1 - gaps) if gaps else mean)
 
 
 @dataclass
 class Schema:
-    names: list[str]
-    levels: dict[str, list[str]]  # of the category and text columns
-    drops_first: bool
+    """The input columns of a model, in order. Their features follow one another."""
+
+    columns: tuple[Column, ...]
+    fills: bool = False  # gaps are filled
+    is_named: bool = True  # the names are the user's, and not x0, x1, ... for an array
+    p: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        placed = []
+        self.p = 0
+        for column in self.columns:
+            placed.append(column if column.start == self.p else replace(column, start=self.p))
+            self.p += column.width
+        self.columns = tuple(placed)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    def with_columns(self, columns: Iterable[Column]) -> Schema:
+        """The same object, if they are the same objects."""
+        columns = tuple(columns)
+        return self if all(new is old for new, old in zip(columns, self.columns)) else replace(self, columns=columns)
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @functools.cached_property
+    def categories(self) -> list[Column]:
+        return [column for column in self.columns if column.is_category]
+
+    @functools.cached_property
+    def is_plain(self) -> bool:
+        """Whether the features are the columns as they stand."""
+        return not self.categories and self.p == len(self.columns)
+
+    @functools.cached_property
+    def levels(self) -> dict[str, list[str]]:
+        return {column.name: column.levels.names() for column in self.categories}
 
     @functools.cached_property
     def features(self) -> list[str]:
+        if self.is_plain:
+            return self.names
+        return [name for column in self.columns for name in column.feature_names()]
+
+    @functools.cached_property
+    def inputs(self) -> Array:
+        """For each feature, the position of its column."""
+        return np.repeat(np.arange(len(self.columns)), [column.width for column in self.columns])
+
+    @functools.cached_property
+    def is_quantity(self) -> Array:
+        """For each feature, whether it has units: it is no level's indicator, no flag of a gap and no bool."""
+        mask = np.zeros(self.p, bool)
+        mask[[column.start for column in self.columns if column.kind is Kind.NUMBER]] = True
+        return mask
+
+    def feature_name(self, feature: int) -> str:
+        column = self.columns[self.inputs[feature]]
+        return column.feature_name(feature - column.start)
+
+    def absent_levels(self, means: Array) -> list[str]:
+        """The levels, as `name[level]`, that do not occur in rows where the features have these means."""
         return [
-            feature
-            for name in self.names
-            for feature in (
-                [f"{name}[{level}]" for level in self.levels[name][self.drops_first :]]
-                if name in self.levels
-                else [name]
-            )
+            f"{column.name}[{column.level_name(level)}]"
+            for column in self.categories
+            for level in np.flatnonzero(~column.used_levels(means)).tolist()
         ]
 
-    def encode(self, frame: Any, forgives: bool = False) -> Encoded:
-        """Match columns by name, leaving any others aside. If it `forgives`, an unseen level counts as the first."""
-        found = dict(zip(column_names(frame), (column for _, column in frame.items())))
-        if absent := [name for name in self.names if name not in found]:
-            raise ValueError(f"X lacks the column{'s' * (len(absent) > 1)} {', '.join(map(repr, absent[:10]))}")
-        encoded = Encoded([], {})
-        for name in self.names:
-            values = None if name in self.levels else _numbers(found[name])
-            if values is None:
-                codes, levels = _codes(found[name])
-                counts = np.bincount(codes + 1, minlength=len(levels) + 1)[1:]
-                if name not in self.levels and counts.any():
-                    refuse_text(name, levels, counts, as_categories=False)
-                numbers = _level_numbers(levels, self.levels.get(name, []))
-                values = numbers[codes] if name in self.levels else np.full(len(codes), np.nan)
-                if unseen := [levels[k] for k in np.flatnonzero((numbers[:-1] < 0) & (counts > 0))]:
-                    encoded.unseen[name] = unseen
-                    if forgives:
-                        values = np.where((values < 0) & (codes >= 0), 0, values)
-            encoded.columns.append(values)
-        return encoded
+    def as_used(self, means: Array) -> Schema:
+        """With only the levels and flags that occur in those rows."""
+        return self.with_columns(column.as_used(means) for column in self.columns)
 
-    def incomplete(self, columns: list[Array], categories_only: bool = False) -> dict[str, Array]:
-        """For each column with a missing value, which rows have one."""
-        masks = {
-            name: values < 0 if name in self.levels else ~np.isfinite(values)
-            for name, values in zip(self.names, columns)
-            if name in self.levels or (values.dtype.kind == "f" and not categories_only)
-        }
-        return {name: mask for name, mask in masks.items() if mask.any()}
-
-    def without_unused_levels(self, shares: Array) -> tuple[Schema, list[int]]:
-        """Given each feature's mean: the schema of the levels that occur, and which features it keeps."""
-        schema, start, first = Schema(self.names, {}, self.drops_first), 0, int(self.drops_first)
-        kept: list[int] = []
-        for name in self.names:
-            width = len(self.levels[name]) - first if name in self.levels else 1
-            if name in self.levels:
-                own = shares[start : start + width]
-                used = np.flatnonzero(np.append([1 - own.sum()] * first, own) > 1e-13)
-                schema.levels[name] = [self.levels[name][k] for k in used]
-            kept += (start + used[first:] - first).tolist() if name in self.levels else [start]
-            start += width
-        return schema, kept
-
-    def absent_levels(self, shares: Array) -> list[str]:
-        """Given each feature's mean over some rows, the levels that those lack, as `name[level]`."""
-        used = self.without_unused_levels(shares)[0].levels
-        absent = {name: set(levels) - set(used[name]) for name, levels in self.levels.items()}
-        return [f"{name}[{level}]" for name, levels in self.levels.items() for level in levels if level in absent[name]]
-
-    def matrix(self, columns: list[Array], is_part: bool = False) -> Matrix:
-        """Sparse where there are many levels, unless it is small and no other part has to be of the same kind."""
-        first, is_large = int(self.drops_first), is_part or len(columns[0]) * len(self.features) > 64 * SMALL
-        if is_large and sum(map(len, self.levels.values())) > _MOST_DENSE_LEVELS:
-            return SparseMatrix(self._sparse(columns))
-        lines: list[Array] = []
-        for name, values in zip(self.names, columns):
-            lines += [values == k for k in range(first, len(self.levels[name]))] if name in self.levels else [values]
-        return from_columns(lines) if lines else DenseMatrix(np.empty((len(columns[0]), 0)))
-
-    def _sparse(self, columns: list[Array]) -> Any:
-        from scipy import sparse
-
-        shape, start, first = (len(columns[0]), len(columns)), 0, int(self.drops_first)
-        values, indices = np.empty(shape), np.empty(shape, np.int32)
-        for j, (name, column) in enumerate(zip(self.names, columns)):
-            is_level = name in self.levels
-            values[:, j] = column >= first if is_level else column
-            indices[:, j] = start + (column.astype(np.int32) - first if is_level else 0)
-            start += len(self.levels[name]) - first if is_level else 1
-        kept = values != 0
-        return sparse.csr_array(
-            (values[kept], indices[kept], np.append(0, kept.sum(axis=1).cumsum())), (shape[0], start)
-        )
-
-
-def _renumber(codes: Array, levels: list[str], known: list[str]) -> Array:
-    return _level_numbers(levels, known)[codes]
-
-
-def _level_numbers(levels: list[str], known: list[str]) -> Array:
-    """Each level's place in `known`, or -1; and -1 last, for missing values. A file may write the code 3 as 3.0."""
-    numbers = {level.removesuffix(".0"): k for k, level in enumerate(known)} | {
-        level: k for k, level in enumerate(known)
-    }
-    found = [numbers.get(level, numbers.get(level.removesuffix(".0"), -1)) for level in levels]
-    return np.array([*found, -1], np.min_scalar_type(-len(known) - 1))
-
-
-def column_names(frame: Any) -> list[str]:
-    names = [str(name) for name in frame.columns.tolist()]
-    if len(set(names)) < len(names):
-        raise ValueError(f"X has more than one column named {Counter(names).most_common(1)[0][0]!r}")
-    return names
-
-
-def plain_values(frame: Any) -> Array | None:
-    """The frame as one array where that is quick: it is all numbers, and small or a single block."""
-    if frame.size > SMALL:
-        head = frame.iloc[:2]
-        if len(set(frame.dtypes.array)) > 1 or head.dtypes.iloc[0].kind != "f":
-            return None
-        if not np.may_share_memory(head.to_numpy(), head.iloc[:, 0].to_numpy()):
-            return None
-    values = frame.to_numpy()
-    return (
-        values
-        if values.dtype.kind in "biuf" and not any(dtype.name == "category" for dtype in frame.dtypes.array)
-        else None
-    )
-
-
-def infer_schema(frame: Any, drops_first: bool) -> tuple[Schema, list[Array]]:
-    """The frame's schema with every declared level, and its columns as `Schema.encode` would give them."""
-    schema, columns = Schema(column_names(frame), {}, drops_first), []
-    for name, (_, column) in zip(schema.names, frame.items()):
-        if (values := _numbers(column)) is None:
-            codes, levels = _codes(column)
-            schema.levels[name] = list(dict.fromkeys(levels))
-            if column.dtype.name != "category":
-                refuse_text(name, levels, np.bincount(codes + 1, minlength=len(levels) + 1)[1:])
-                schema.levels[name].sort()
-            values = _renumber(codes, levels, schema.levels[name])
-        columns.append(values)
-    return schema, columns
-
-
-def drop_unused_levels(schema: Schema, columns: list[Array], used_rows: Any) -> None:
-    """A level that no fitted row has is one that the model has not seen."""
-    for j, name in enumerate(schema.names):
-        if name in schema.levels:
-            levels = schema.levels[name]
-            used = np.zeros(len(levels) + 1, bool)
-            used[columns[j][used_rows]] = True
-            if not used[:-1].all():
-                schema.levels[name] = [level for level, is_used in zip(levels, used) if is_used]
-                columns[j] = _renumber(columns[j], levels, schema.levels[name])
+    def refilled(self, means: Array) -> Schema:
+        """With gaps filled by the means of those rows."""
+        return self.with_columns(column.refilled(means) for column in self.columns) if self.fills else self

@@ -2,40 +2,43 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
+import numpy as np
+lazy from tqdm.auto import tqdm
+
+from ..limits import require_memory
 from ..model.options import Options
-from .inputs import prepare
+from .features import NewLevels
+from .inputs import conform, prepare
+from .recoding import Recoding
 from .rows import Description, Rows, Source
+from .targets import class_order
+
+type Chunk = Sequence[object]  # (X, y) or (X, y, sample_weight)
+
+_SQUARE_COPIES = 5  # p × p arrays alive at once while sums are merged
 
 
-def _is_empty(values: Any) -> bool:
+def _is_empty(values: object) -> bool:
     return not values if isinstance(values, list) else getattr(values, "shape", ())[:1] == (0,)
 
 
 def prepare_part(
-    chunk: Any, options: Options, description: Description | None, name: str, is_reread: bool = False
+    chunk: Chunk, options: Options, earlier: Description | None, new_levels: NewLevels, for_estimator: bool = False
 ) -> Rows | None:
-    """One chunk or partition, checked against the first and numbered by the classes of all; None if it is empty."""
-    if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
-        raise TypeError(f"{name} must be (X, y) or (X, y, sample_weight), not {type(chunk).__name__}")
-    X, y, weights = (*chunk, None)[:3]
-    if all(_is_empty(part) for part in (X, y)):
+    """One chunk or partition, checked against the earlier ones and numbered by their classes; None if it is empty."""
+    X, y, *rest = chunk
+    if _is_empty(X) and _is_empty(y):
         return None
-    with naming(name):
-        rows = prepare(X, y, weights, options, description.schema if description else None, True, is_reread)[0]
-        if description is not None:
-            if (rows.X.p, len(rows.Y)) != (description.p, description.n_targets):
-                raise ValueError(
-                    f"it has {rows.X.p} columns and {len(rows.Y)} targets, but the first has {description.p} and "
-                    f"{description.n_targets}"
-                )
-            if description.schema and description.schema.levels and rows.description.schema is None:
-                raise ValueError("X must be a DataFrame, as in the first")
-            return rows if description.classes is None else rows.with_classes(description.classes)
+    weights = rest[0] if rest and rest[0] is not None else options.sample_weight
+    schema = earlier and earlier.schema
+    rows, _ = prepare(X, y, weights, options, schema, True, for_estimator=for_estimator, new_levels=new_levels)
+    if earlier is None:
         return rows
+    rows = conform(rows, earlier)
+    return rows if earlier.classes is None else rows.with_classes(earlier.classes)
 
 
 @contextlib.contextmanager
@@ -48,16 +51,21 @@ def naming(name: str) -> Iterator[None]:
 
 
 class Stream(Source):
-    """A source that holds one chunk at a time."""
+    """A source that holds one chunk at a time.
 
-    def __init__(self, chunks: Any, options: Options, show_progress: Callable[[], bool]) -> None:
-        self._open, self._options, self._show_progress = (
-            chunks if callable(chunks) else lambda: chunks,
-            options,
-            show_progress,
-        )
-        if options.sample_weight is not None:
-            raise ValueError("fit_stream takes weights with each chunk, as (X, y, sample_weight)")
+    In the first pass a chunk may bring new levels or gaps. The schema then grows, and the sum so far is `recoded`.
+    """
+
+    def __init__(
+        self,
+        chunks: Iterable[Chunk] | Callable[[], Iterable[Chunk]],
+        options: Options,
+        show_progress: Callable[[], bool],
+    ) -> None:
+        _refuse_arrays(options)
+        self._open = chunks if callable(chunks) else lambda: chunks
+        self._options = options
+        self._show_progress = show_progress
         self.repeatable = callable(chunks) or not isinstance(chunks, Iterator)
         if not self.repeatable and not options.family.is_quadratic:
             raise ValueError(
@@ -66,38 +74,50 @@ class Stream(Source):
             )
         self._n_rows: int | None = None
         self._passes = 0
-        self._pending: Iterator[tuple[int, Any]] | None = enumerate(self._open())
-        for number, chunk in self._pending:
-            if (rows := prepare_part(chunk, options, None, f"chunk {number}")) is not None:
+        self._pending: Iterator[tuple[int, Chunk]] | None = self._describe(enumerate(self._open()))
+
+    def _describe(self, chunks: Iterator[tuple[int, Chunk]]) -> Iterator[tuple[int, Chunk]]:
+        """Read up to the first chunk that has rows, and put it back."""
+        for number, chunk in chunks:
+            if (rows := self._prepare(number, chunk, None)) is not None:
                 self.description = replace(rows.description, classes=None)
-                self._pending = itertools.chain(iter([(number, chunk)]), self._pending)
-                return
+                self.class_order = class_order(chunk[1]) if self._options.family.takes_labels else None
+                return itertools.chain(iter([(number, chunk)]), chunks)
         raise ValueError("the stream has no rows")
 
-    def reduce(self, task: Callable[..., Any], *arguments: Any) -> Any:
-        chunks, self._pending = self._pending or enumerate(self._open()), None
-        total, n_rows, bar = None, 0, None
+    def _prepare(self, number: int, chunk: Chunk, earlier: Description | None) -> Rows | None:
+        if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
+            raise TypeError(f"chunk {number} must be (X, y) or (X, y, sample_weight), not {type(chunk).__name__}")
+        with naming(f"chunk {number}"):
+            if len(chunk) == 3 and chunk[2] is not None and self._options.sample_weight is not None:
+                raise ValueError("it has weights of its own, but sample_weight names a column")
+            new_levels = NewLevels.IGNORE if self._passes > 1 else NewLevels.ADD_DECLARED
+            return prepare_part(chunk, self._options, earlier, new_levels)
+
+    def reduce[Sum](self, task: Callable[..., Sum], *arguments: object) -> Sum:
+        chunks = self._pending or enumerate(self._open())
+        self._pending = None
         self._passes += 1
-        try:
+        total = None
+        n_rows = 0
+        with contextlib.ExitStack() as stack:
+            bar = None
             for number, chunk in chunks:
-                if (
-                    rows := prepare_part(chunk, self._options, self.description, f"chunk {number}", self._passes > 1)
-                ) is None:
+                if (rows := self._prepare(number, chunk, self.description)) is None:
                     continue
                 with naming(f"chunk {number}"):
+                    if self._passes == 1 and (recoding := self._grow(rows.description)) and total is not None:
+                        total = total.recoded(recoding)
                     part = task(rows, *arguments)
-                total, n_rows = part if total is None else total + part, n_rows + rows.X.n
+                total = part if total is None else total + part
+                n_rows += rows.X.n
                 if bar is None and self._show_progress():
-                    from tqdm.auto import tqdm
-
                     bar = tqdm(
                         desc=f"pass {self._passes}", total=self._n_rows, unit="row", unit_scale=True, leave=False
                     )
+                    stack.enter_context(bar)
                 if bar is not None:
                     bar.update(n_rows - bar.n)
-        finally:
-            if bar is not None:
-                bar.close()
         if self._n_rows not in (None, n_rows):
             raise ValueError(
                 f"the stream gave {self._n_rows:,} rows in its first pass and {n_rows:,} in pass {self._passes}; "
@@ -105,3 +125,31 @@ class Stream(Source):
             )
         self._n_rows = n_rows
         return total
+
+    def _grow(self, latest: Description) -> Recoding | None:
+        """Take in a chunk's new levels and flags, and any coarser rounding."""
+        recoding = None
+        schema = self.description.schema
+        if schema and latest.schema and latest.schema is not schema:
+            if not self.repeatable:
+                remedy = "pass a function that returns the chunks afresh"
+                require_memory(_SQUARE_COPIES * latest.p**2, f"one pass over {latest.p:,} columns", remedy)
+            recoding = Recoding(schema, latest.schema)
+            grown = recoding.description(self.description)
+            self.description = replace(grown, layout=latest.layout, categories=latest.categories)
+        if latest.rounding is not None:
+            rounding = np.maximum(self.description.column_rounding(), latest.rounding)
+            self.description = replace(self.description, rounding=rounding)
+        return recoding
+
+
+def _refuse_arrays(options: Options) -> None:
+    """A stream's rows cannot be matched with one array for them all."""
+    if not isinstance(options.sample_weight, str | None):
+        raise ValueError("fit_stream takes weights with each chunk, as (X, y, sample_weight), or a column's name")
+    if np.ndim(options.offset):
+        raise ValueError("fit_stream takes offset as the name of a column of each chunk's X, not as an array")
+    cluster = getattr(options, "cluster", None)
+    names = cluster if isinstance(cluster, list | tuple) else [cluster]
+    if cluster is not None and not (len(names) <= 2 and all(isinstance(name, str) for name in names)):
+        raise ValueError("fit_stream takes cluster as the names of columns of each chunk's X, not as an array")

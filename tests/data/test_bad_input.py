@@ -20,7 +20,7 @@ def spoiled(values, at, value):
     ("X", "y", "options", "message"),
     [
         (X[:0], Y[:0], {}, "no rows"),
-        (X[:, :0], Y, {}, "no columns"),
+        (X[:, :0], Y, {"fit_intercept": False}, "no columns"),
         (X, Y[:5], {}, "20 rows but y has 5"),
         (X[None], Y, {}, "1-D or 2-D"),
         ([[1, 2], [3]], [1, 2], {}, "ragged"),

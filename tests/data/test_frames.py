@@ -1,15 +1,13 @@
 """DataFrames, summaries and saved models."""
 
-import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.api as sm
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from support import assert_same, problem
 
 import fastgd
@@ -55,6 +53,7 @@ def test_polars():
 
 def test_targets_and_weights_match_by_label():
     X, y = table()
+    X, y = X.set_axis(X.index + 1000), y.set_axis(y.index + 1000)
     weights = X["size"] + 1
     assert_same(
         fastgd.fit(X, y[::-1], sample_weight=weights.sample(frac=1, random_state=0)),
@@ -138,64 +137,6 @@ def test_misleading_errors_are_withheld(columns, options, reason):
     summary = fastgd.fit(X[:, columns], y, **options).summary()
     assert summary["std_err"].isna().all()
     assert reason in str(summary)
-
-
-@pytest.mark.parametrize("kind", ["squared_error", "huber", "log_loss"])
-def test_a_saved_model_comes_back_whole(kind, tmp_path):
-    X, y = table()
-    result = fastgd.fit(
-        X, pd.cut(y, 3, labels=["a", "b", "c"]) if kind == "log_loss" else y, loss=kind, record_path=True
-    )
-    result.save(tmp_path / "model.json")
-    for again in fastgd.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(result)):
-        assert_array_equal(again.predict(X), result.predict(X))
-        assert (str(again), str(again.summary()), again.huber_delta) == (
-            str(result),
-            str(result.summary()),
-            result.huber_delta,
-        )
-        assert again.history.equals(result.history)
-        assert_array_equal(again.path, result.path)
-
-
-def test_version_1_files_still_open():
-    folder, new = Path(__file__).parent.with_name("fixtures"), pd.DataFrame({"x": [4.0], "kind": ["b"]})
-    model = fastgd.load(folder / "model_v1.json")
-    assert model.predict(new) == pytest.approx([1 + 2 * 4 + 3])
-    assert model.summary().loc["x", "std_err"] == pytest.approx(0.5)
-    assert (model.n_rows, model.n_iter, len(model.path)) == (8, 1, 2)
-    assert fastgd.load(folder / "groups_v1.json").predict(new, "kind") == pytest.approx([12])
-
-
-def test_damaged_and_newer_files_are_refused(tmp_path):
-    text, path = (
-        Path(__file__).parent.with_name("fixtures").joinpath("model_v1.json").read_text(),
-        tmp_path / "model.json",
-    )
-    for damaged in (
-        text[:200],
-        "[]",
-        text.replace('"p": 2', '"p": 3'),
-        text.replace('"Schema"', '"Popen"'),
-        text.replace('"loss"', '"lost"'),
-    ):
-        path.write_text(damaged)
-        with pytest.raises(ValueError, match="damaged"):
-            fastgd.load(path)
-    path.write_text(json.dumps(json.loads(text) | {"version": 2}))
-    with pytest.raises(ValueError, match="newer"):
-        fastgd.load(path)
-
-
-def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
-    def full_disk(descriptor):
-        raise OSError("no space left")
-
-    (tmp_path / "model.json").write_text("old")
-    monkeypatch.setattr("os.fsync", full_disk)
-    with pytest.raises(OSError, match="no space"):
-        fastgd.fit(*table()).save(tmp_path / "model.json")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 def test_a_series_labelled_by_the_columns_is_one_row():

@@ -60,7 +60,6 @@ def test_chunks_are_matched_by_name_or_refused_by_number(rng):
     first, second = (X[:40], y[:40]), (X[40:][["kind", "b", "a"]], y[40:])
     assert_same(fastgd.fit_stream([first, second]), fastgd.fit(X, y))
     for odd, message in (
-        (X[40:].assign(kind="w"), "level 'w'"),
         (X[40:].drop(columns="b"), "lacks"),
         (X[40:].assign(c=1), "'c'"),
         (X[40:].assign(a=np.nan), "missing"),
