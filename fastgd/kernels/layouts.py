@@ -2,6 +2,7 @@
 
 The functions hold the dense behaviour; a layout overrides what differs. A block has a line for each column
 that `held` counts, then any targets, then ones. Sparse layouts hold none, and arrive already shifted.
+A table, which holds only its numeric columns, is in `coded`.
 """
 
 from typing import Any, NamedTuple
@@ -79,6 +80,12 @@ def held(X: Layout) -> int:
 
 
 @polymorphic
+def column_of(X: Layout, line: int) -> int:
+    """The column of [X, Y] that a block's line holds."""
+    return X.p - held(X) + line
+
+
+@polymorphic
 def load_block(X: Layout, start: int, rows: int, shift: Array, block: Array, halves: int) -> None:
     """block[:p, :rows] = (X[start:start + rows] - shift).T, with finite values up to a whole vector of rows.
 
@@ -147,15 +154,21 @@ class ColumnMajor(NamedTuple):
 
     def load_block(self, start: int, rows: int, shift: Array, block: Array, halves: int) -> None:
         for j in range(self.p):
-            address, kind, ahead = self.columns[j, 0], self.columns[j, 1], rows if 2 * j < halves * self.p else 0
-            if kind == 0:
-                _load_line(pointer_to(address, np.float64), start, rows, shift[j], block, j, ahead)
-            elif kind == 1:
-                _load_line(pointer_to(address, np.float32), start, rows, shift[j], block, j, ahead)
-            elif kind == 2:
-                _load_line(pointer_to(address, np.int64), start, rows, shift[j], block, j, ahead)
-            else:
-                _load_line(pointer_to(address, np.int8), start, rows, shift[j], block, j, ahead)
+            load_column(self.columns, j, start, rows, shift[j], block, rows if 2 * j < halves * self.p else 0)
+
+
+@inlined
+def load_column(columns: Array, j: int, start: int, rows: int, shift: float, block: Array, ahead: int) -> None:
+    """Fill the block's line j from the j-th of `ColumnMajor.columns`, while prefetching that many rows `ahead`."""
+    address, kind = columns[j, 0], columns[j, 1]
+    if kind == 0:
+        _load_line(pointer_to(address, np.float64), start, rows, shift, block, j, ahead)
+    elif kind == 1:
+        _load_line(pointer_to(address, np.float32), start, rows, shift, block, j, ahead)
+    elif kind == 2:
+        _load_line(pointer_to(address, np.int64), start, rows, shift, block, j, ahead)
+    else:
+        _load_line(pointer_to(address, np.int8), start, rows, shift, block, j, ahead)
 
 
 @inlined

@@ -9,7 +9,7 @@ import numpy as np
 
 from .blocks import ROW_MULTIPLE, add_line_products
 from .jit import inlined, kernel
-from .layouts import Layout, add_gradient, add_products, add_squares, held, load_block, score_block
+from .layouts import Layout, add_gradient, add_products, add_squares, column_of, held, load_block, score_block
 from .losses import Loss, curvature, differentiate, n_scores
 from .prefetching import prefetch
 from .simd import LANES, Array, aligned_zeros, element, if_less, lane_sum, load, load_first, padded, splat, store
@@ -99,7 +99,7 @@ def leading_mean(X: Layout, Y: Array, s: Array, first: int, last: int, block: Ar
         origin, deviation = block[j, anchor], splat(0.0)
         for i in range(0, rows, LANES):
             deviation += load(h, i) * (load(block, j * block.shape[1] + i) - origin)
-        shift[X.p - held(X) + j] = origin + lane_sum(deviation) / total
+        shift[column_of(X, j)] = origin + lane_sum(deviation) / total
 
 
 @kernel
@@ -195,6 +195,32 @@ def write_curvatures(loss: Loss, y: Array, work: Array, out: Array) -> None:
         differentiate(loss, y[i], work, i)
         for a in range(len(out)):
             out[a, i] = curvature(loss, work, i, a, a, 0.0)
+
+
+@kernel
+def write_newton_weights(
+    X: Layout, response: Response, loss: Loss, shift: Array, theta: Array, least: float, first: int, last: int,
+    block: Array, work: Array, out: Array,
+) -> None:  # fmt: skip
+    """out (k, n) = each row's weight times its second derivative in each score plus `least`. See `loss_sums`."""
+    y, s, offset = response
+    k = n_scores(loss)
+    weights, h = work[2 * k], work[2 * k + 1]
+    for start in range(first, last, block.shape[1] - LANES):
+        rows = block_length(block, start, last)
+        load_rows(X, s, start, rows, shift, block, 0, weights, ALL_AHEAD)
+        for a in range(k):
+            score_block(X, start, rows, block, theta, a, work)
+            for i in range(rows if len(offset) else 0):
+                work[a, i] += offset[a, start + i]
+        for i in range(0, rows, LANES):
+            differentiate(loss, load_first(y, start + i, rows - i) - shift[X.p], work, i)
+        for a in range(k):
+            for i in range(0, rows, LANES):
+                weight = load(weights, i)
+                store(h, i, if_less(0.0, weight, weight * (curvature(loss, work, i, a, a, weight) + least), 0.0))
+            for i in range(rows):
+                store(out, a * out.shape[1] + start + i, element(h, i))
 
 
 @kernel

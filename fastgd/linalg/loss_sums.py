@@ -11,7 +11,7 @@ from ..data.rows import NO_OFFSET, NO_WEIGHTS, Rows
 from ..kernels import passes
 from ..kernels.losses import Loss, SquaredError
 from ..kernels.passes import BLOCKS, DIAGONAL, GRADIENT, VALUE
-from ..kernels.simd import LANES, Array, padded
+from ..kernels.simd import LANES, Array, aligned_zeros, padded
 from ..kernels.threads import Spans, over_rows
 from ..kernels.tiles import STRIP
 from ..model.families import Family
@@ -48,11 +48,14 @@ def loss_sums(rows: Rows, loss: Loss, target: int, shift: Array, theta: Array, o
     k, m = theta.shape
     X, response = rows.X.for_pass(shift, order, k), rows.response.of_target(target)
     shape = _second_shape(k, m, order)
+    if order >= BLOCKS:
+        shape = shape[0], *X.products_shape(m)
     split = 1 + k * kernel_width(m - 1)
     size = split + math.prod(shape)
 
     def task(spans: Spans) -> Array:
-        out, block = np.zeros(size), X.block(0, order)
+        out = aligned_zeros(1, LANES + size)[0, LANES - 1 : -1]  # so that the sums after the loss start on a vector
+        block = X.block(0, order)
         scaled = X.block(0, order) if k > 1 and order >= BLOCKS else block
         work = passes.scratch(2 * k + 2, block.shape[1] - LANES)
         gradient, second = out[1:split].reshape(k, -1), out[split:].reshape(shape)
@@ -62,7 +65,26 @@ def loss_sums(rows: Rows, loss: Loss, target: int, shift: Array, theta: Array, o
             )
         return out
 
-    return over_rows(task, X.n, X.seconds(k, shape[0] if order >= BLOCKS else 0), rows.n_jobs, size * 1e-9)
+    sums = over_rows(task, X.n, X.seconds(k, shape[0] if order >= BLOCKS else 0), rows.n_jobs, size * 1e-9)
+    if shape == _second_shape(k, m, order):
+        return sums
+    return np.concatenate([sums[:split], *(X.arranged(part, m).ravel() for part in sums[split:].reshape(shape))])
+
+
+def newton_weights(rows: Rows, loss: Loss, target: int, shift: Array, theta: Array, least: float) -> Array:
+    """(k, n): the weights under which the rows' products are each score's Hessian, with `least` more curvature."""
+    k = len(theta)
+    X, response = rows.X.for_pass(shift, GRADIENT, k), rows.response.of_target(target)
+    out = np.empty((k, X.n))
+
+    def task(spans: Spans) -> None:
+        block = X.block()
+        work = passes.scratch(2 * k + 2, block.shape[1] - LANES)
+        for first, last in spans:
+            passes.write_newton_weights(X.layout, response, loss, shift, theta, least, first, last, block, work, out)
+
+    over_rows(task, X.n, X.seconds(k), rows.n_jobs)
+    return out
 
 
 def combine_rows(rows: Rows, amounts: Array, shift: Array) -> Array:

@@ -10,10 +10,11 @@ from ..data.matrices import is_tiny
 from ..data.rows import Rows
 from ..kernels import normal_equations, passes
 from ..kernels.normal_equations import EPSILON, FAR, FLAT, NOT_FINITE, OFF_CENTRE, SMALLEST_VARIANCE
-from ..kernels.simd import Array
+from ..kernels.simd import Array, aligned_zeros
 from ..kernels.threads import Spans, over_rows
 from .preconditioners import factor_in_place
 from .qr import r_factor_of_rows, triangle
+lazy from ..data.recoding import Recoding
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Moments:
     entries: int = 0
     lightest: float = 1.0
     mean_offset: float = 0.0  # of the rows' offsets
+    log_weights: float = 0.0  # the sum of their logarithms; taken only with `r_factor`
     class_weights: dict[Any, float] | None = None
     typical: Array | None = None  # (2, targets): a sample's median, and its median distance from that
     r_factor: Array | None = None  # R with RᵀR = total·covariance, to the digits of the data rather than of its squares
@@ -87,6 +89,22 @@ class Moments:
             r_factor=None if self.r_factor is None else self.r_factor[:, columns],
         )
 
+    def recoded(self, recoding: Recoding) -> Moments:
+        """Of the same rows, with their columns encoded anew."""
+        shift = recoding.spread(self.shift)
+        m = len(shift)
+        table = np.zeros((passes.product_width(m + 1),) * 2 if self.full else (2, m + 1))
+        r_factor = None if self.r_factor is None else recoding.apply(self.r_factor)
+        moments = replace(self, shift=shift, table=table, r_factor=r_factor)
+        table[m if self.full else 0, m] = self.total
+        moved = recoding.apply(self.shift) - shift
+        moments.shifted_mean[:] = recoding.apply(self.shifted_mean) + moved + recoding.constant(m)
+        if self.full:
+            moments.covariance[...] = recoding.apply(recoding.apply(self.covariance).T)
+        else:
+            moments.covariance[...] = recoding.variances(self.mean, self.covariance)
+        return moments
+
     def __add__(self, other: Moments) -> Moments:
         """Chan's pairwise update, in which nothing large cancels."""
         first, second = (self, other) if self.total >= other.total else (other, self)
@@ -95,6 +113,7 @@ class Moments:
             first.shift, first.table.copy(), self.full, self.count + other.count, self.dropped + other.dropped
         )
         merged.typical = first.typical
+        merged.log_weights = self.log_weights + other.log_weights
         merged.mean_offset = first.mean_offset
         merged.entries, merged.r_factor, merged.lightest = self.entries + other.entries, first.r_factor, first.lightest
         if self.class_weights is not None and other.class_weights is not None:
@@ -153,6 +172,7 @@ def take_moments(rows: Rows, full: bool, with_r_factor: bool = False, robustly: 
         counted = rows.Y[:, rows.weights > 0] if moments.count < X.n else rows.Y
         moments.typical = np.transpose([_median_and_spread(y[:: 1 + len(y) // 1000]) for y in counted])
     if with_r_factor:
+        moments.log_weights = float(np.log(rows.weights[rows.weights > 0]).sum())
         moments.r_factor = _r_factor_of_covariance(moments)
         moments.r_factor = (
             r_factor_of_rows(rows, moments.shift, moments.shifted_mean)
@@ -170,14 +190,20 @@ def _median_and_spread(values: Array) -> tuple[float, float]:
 
 def _sums(rows: Rows, shift: Array, full: bool) -> Array:
     order, m = passes.HESSIAN if full else passes.DIAGONAL, len(shift)
-    X, shape = (
-        rows.X.for_pass(shift, order),
-        (passes.product_width(m + 1),) * 2 if full else (2, passes.squares_width(m + 1)),
-    )
+    X = rows.X.for_pass(shift, order)
+    sums = layout_sums(replace(rows, X=X) if X is not rows.X else rows, shift, full)
+    return X.arranged(sums, m + 1) if full else sums
+
+
+def layout_sums(rows: Rows, shift: Array, full: bool) -> Array:
+    """The products or else the squares of [X, Y] less `shift`, and a one, in the layout's own order."""
+    X, m = rows.X, len(shift)
+    order = passes.HESSIAN if full else passes.DIAGONAL
+    shape = X.products_shape(m + 1) if full else (2, passes.squares_width(m + 1))
     add_sums = passes.product_sums if full else passes.square_sums
 
     def task(spans: Spans) -> Array:
-        table, block = np.zeros(shape), X.block(len(rows.Y), order)
+        table, block = aligned_zeros(*shape), X.block(len(rows.Y), order)
         h = np.empty(block.shape[1])
         for first, last in spans:
             add_sums(X.layout, rows.Y, rows.weights, shift, first, last, block, h, table)

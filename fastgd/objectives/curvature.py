@@ -26,6 +26,10 @@ class Curvature:
         self.is_relative = self.k > 1 and problem.family.is_relative
         self.keeps_zero_sum = self.is_relative and not self.penalty.has_kinks
 
+    def defers(self, order: int) -> bool:
+        """Whether second derivatives of this order wait until they are used."""
+        return False
+
     def from_moments(self, order: int, each_row: Array | None = None) -> Array:
         """The second derivatives where all the rows have one (k, k) curvature, which by default is one."""
         moments, p = self.problem.moments, self.width - 1
@@ -103,13 +107,14 @@ class Curvature:
         return self.centred_diagonal(*self.diagonal_sums(point))
 
     def preconditioner(self, point: Point, damping: float = 0.0) -> Preconditioner:
-        inverse: Preconditioner
         if point.order == GRADIENT:
             return Identity()
-        if point.order == HESSIAN or (point.order == BLOCKS and self.k == 1):
-            inverse = Cholesky(self.hessian(point), damping)
-        elif point.order == BLOCKS:
-            inverse = PerScore([Cholesky(self._penalised(block), damping) for block in self.blocks(point)])
-        else:
-            inverse = self.diagonal(point)
+        inverse = self.inverse(point, damping)
         return ZeroSum(inverse, self.k) if self.keeps_zero_sum else inverse
+
+    def inverse(self, point: Point, damping: float) -> Preconditioner:
+        if point.order == HESSIAN or (point.order == BLOCKS and self.k == 1):
+            return Cholesky(self.hessian(point), damping)
+        if point.order == BLOCKS:
+            return PerScore([Cholesky(self._penalised(block), damping) for block in self.blocks(point)])
+        return self.diagonal(point)

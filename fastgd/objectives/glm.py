@@ -14,6 +14,7 @@ from ..linalg.preconditioners import Preconditioner
 from .base import Objective, Point
 from .curvature import Curvature
 from .problem import Problem
+lazy from .tables import TableCurvature
 
 
 class LinearObjective(Objective):
@@ -53,6 +54,8 @@ class LinearObjective(Objective):
 
     @functools.cached_property
     def curvature(self) -> Curvature:
+        if self.problem.description.categories and self.problem.shape.has_large_category:
+            return TableCurvature(copy.copy(self))  # a copy, since a cycle would keep the rows alive
         return Curvature(self.problem, self.shift[:-1], self.spread, self.free)
 
     def _per_parameter(self, columns: Array | float) -> Array:
@@ -122,11 +125,20 @@ class LinearObjective(Objective):
     def evaluate(self, theta: Array, order: int = GRADIENT) -> Point:
         if (known := self._known_curvature(theta, order)) is not None:
             return self.evaluate(theta)._replace(order=order, second=known)
+        if order >= BLOCKS and self.curvature.defers(order):
+            return self.evaluate(theta)._replace(order=order)
+        return self.evaluate_in_full(theta, order)
+
+    def evaluate_in_full(self, theta: Array, order: int) -> Point:
+        """By one pass, with the second derivatives as arrays."""
         sums = self._sums(theta, order)
-        if order and self._may_saturate and sums.value > 10 * self.null:
-            # Far worse than the null model, every row may lie where its loss is straight.
-            self.curvature.add_floor(sums.second, order, 1e-3 * min(self.null, 1.0))
+        if order and (least := self.least_curvature(sums.value)):
+            self.curvature.add_floor(sums.second, order, least)
         return self._point(theta, order, sums)
+
+    def least_curvature(self, loss: float) -> float:
+        """Far worse than the null model, every row may lie where its loss is straight."""
+        return 1e-3 * min(self.null, 1.0) if self._may_saturate and loss > 10 * self.null else 0.0
 
     def _known_curvature(self, theta: Array, order: int) -> Array | None:
         """Where every row has the same curvature, the moments give the second derivatives."""
@@ -149,7 +161,7 @@ class LinearObjective(Objective):
         return self.curvature.preconditioner(point, damping)
 
     def cost(self, order: int) -> float:
-        return self.problem.shape.cost(order)
+        return self.problem.shape.solving_cost(order, self.penalty.has_kinks)
 
     def noise(self, value: float) -> float:
         return super().noise(value) + self._null_model.noise

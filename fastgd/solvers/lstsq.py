@@ -1,5 +1,7 @@
 """Direct least squares, as a solver of one step."""
 
+import math
+
 import numpy as np
 
 from ..data.rows import Rows
@@ -9,6 +11,7 @@ from ..linalg.wide import solve_wide
 from ..objectives.problem import Problem
 from .base import Checkpoint, Objectives, Solver
 from .status import Status
+lazy from ..linalg.category_least_squares import solve_table
 
 _TRUSTED_ERROR = 1e-7
 
@@ -35,7 +38,7 @@ class Direct(Solver):
     def advance(self, epochs: int, steps: int) -> Objectives:
         if self.solution is None:
             self.solution = self._solve()
-            is_trusted = self.problem.source.repeatable or self.solution.error < _TRUSTED_ERROR
+            is_trusted = self.solution.error < (math.inf if self.problem.source.repeatable else _TRUSTED_ERROR)
             self.status = Status.CONVERGED if is_trusted else Status.INEXACT
         self.epochs += 1
         self.steps += 1
@@ -43,6 +46,8 @@ class Direct(Solver):
 
     def _solve(self) -> least_squares.Solution:
         source, moments, penalty = self.problem.source, self.problem.moments, self.problem.penalty
+        if source.description.categories and (source.in_memory or not moments.full):
+            return solve_table(source, moments, penalty.l2, self.problem.has_intercept)
         if moments.full:
             return least_squares.solve(source, moments, penalty.l2, self.problem.has_intercept)
         assert isinstance(source, Rows) and penalty.ridge is not None

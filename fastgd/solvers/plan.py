@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple
 
 from .. import tuning
+from ..kernels.passes import HESSIAN
 from ..limits import fits_in_memory, require_memory
 from ..linalg.costs import Shape
 from ..model.options import Options
@@ -38,7 +39,12 @@ def plan(shape: Shape, options: Options) -> Plan:
 
 def refuse_oversize(shape: Shape, options: Options) -> None:
     """Where the method cannot do without a matrix that will not fit."""
+    if _solves_by_codes(shape, options):
+        return
     if options.solver == "newton":
+        if shape.repeatable and shape.eliminates(HESSIAN, options.has_kinks):
+            if shape.solving_cost(HESSIAN, options.has_kinks) < math.inf:
+                return
         size = (shape.p + 1) * shape.n_scores
         require_memory(_MATRIX_COPIES * size**2, f"Newton's method on {size:,} parameters", _INSTEAD)
     elif not shape.repeatable:
@@ -52,6 +58,8 @@ def takes_covariance(shape: Shape, options: Options) -> bool:
     p, solver = shape.p, options.solver
     if not options.family.is_quadratic:  # it gives the first Hessian, and shows whether the columns are collinear
         return p <= tuning.FEW_COLUMNS and options.learning_rate == "auto"
+    if _solves_by_codes(shape, options):
+        return False
     if p <= tuning.ALWAYS_COVARIANCE and solver != "sgd":
         return True
     if not shape.in_memory:
@@ -89,12 +97,25 @@ def choose_method(shape: Shape, options: Options, has_covariance: bool) -> Metho
 
 def fastest_iterative(shape: Shape, has_kinks: bool) -> Method:
     """Newton where a Hessian costs little more than a gradient, or where every pass is dear."""
-    cost = shape.cost()
+    cost = shape.solving_cost(HESSIAN, has_kinks)
     if not shape.in_memory:
         return Method.NEWTON if cost < math.inf else Method.LBFGS
+    if shape.levels and not has_kinks and cost <= tuning.TABLE_NEWTON_COST:
+        return Method.NEWTON
     if cost <= (tuning.NEWTON_COST_WITH_KINKS if has_kinks else tuning.NEWTON_COST):
         return Method.NEWTON
     return Method.WORKING_SET if has_kinks and shape.p > tuning.FEW_COLUMNS else Method.LBFGS
+
+
+def _solves_by_codes(shape: Shape, options: Options) -> bool:
+    """Whether least squares goes through a table's own factor. Chunks with no large category need only one pass."""
+    if not (shape.levels and shape.repeatable and options.family.is_quadratic) or options.has_kinks:
+        return False
+    if options.solver not in ("auto", "lstsq", "newton"):
+        return False
+    if shape.has_large_category:
+        return shape.solving_cost(HESSIAN, False) < math.inf
+    return shape.in_memory and fits_in_memory(_direct_floats(shape, options))
 
 
 def _is_wide(shape: Shape, options: Options) -> bool:
@@ -111,6 +132,8 @@ def _solves_directly(shape: Shape, options: Options, has_covariance: bool) -> bo
     """Where a direct solve is at hand, and a rank-deficient one would not have to walk sparse rows as dense."""
     if not options.family.is_quadratic or options.has_kinks:
         return False
+    if _solves_by_codes(shape, options):
+        return True
     if not has_covariance:
         return _is_wide(shape, options) and fits_in_memory(_direct_floats(shape, options))
     is_cheap = shape.layout.is_dense or shape.p <= tuning.FEW_COLUMNS
