@@ -6,6 +6,7 @@ lazy from .api.fit import fit, fit_stream
 lazy from .api.groups import fit_groups
 lazy from .api.metrics import accuracy, round_to_labels
 lazy from .api.minimize import minimize
+lazy from .api.path import fit_path
 lazy from .errors import ConvergenceWarning, DivergenceError
 lazy from .estimators.models import GDClassifier, GDRegressor
 lazy from .results.fit_result import FitResult
@@ -21,6 +22,7 @@ __all__ = [
     "accuracy",
     "fit",
     "fit_groups",
+    "fit_path",
     "fit_stream",
     "load",
     "minimize",

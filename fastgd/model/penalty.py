@@ -81,6 +81,11 @@ class Penalty:
         ridge = np.einsum("i,i,i", self.l2, w, w) / 2 if self.has_l2 else 0.0
         return float(ridge + (np.einsum("i,i", self.l1, np.abs(w)) if self.has_l1 else 0.0))
 
+    def values(self, lines: Array) -> Array:
+        """`value` along the last axis."""
+        ridge = np.einsum("...i,...i,i->...", lines, lines, self.l2) / 2 if self.has_l2 else np.zeros(lines.shape[:-1])
+        return ridge + np.einsum("...i,i->...", np.abs(lines), self.l1) if self.has_l1 else ridge
+
     def project(self, w: Array) -> Array:
         return np.clip(w, self.lower, self.upper) if self.has_bounds else w
 
@@ -94,6 +99,12 @@ class Penalty:
             leftwards[w <= self.lower] = -np.inf
             rightwards[w >= self.upper] = np.inf
         return np.minimum(np.maximum(leftwards, 0.0), rightwards)
+
+    def pull(self, gradient: Array) -> Array:
+        """How hard a gradient (..., p) draws each coefficient from zero, in a direction that the bounds allow."""
+        if not self.has_bounds:
+            return np.abs(gradient)
+        return np.maximum(np.where(self.lower < 0, gradient, -1e100), np.where(self.upper > 0, -gradient, -1e100))
 
     def is_at_kink(self, w: Array) -> Array:
         at_zero = (w == 0) & (self.l1 > 0)

@@ -10,6 +10,8 @@ from ..model.penalty import Penalty
 
 
 def build_penalty(options: Options, description: Description, moments: Moments) -> Penalty:
+    if options.searches_alpha:
+        raise ValueError("alpha='cv' needs all the rows at once, as fit and fit_stream have them; pass a number here")
     l1 = float(options.alpha * options.l1_ratio)
     l2 = float(options.alpha * (1 - options.l1_ratio))
     if not options.standardize and options.penalty_factor is None and options.bounds is None:

@@ -1,55 +1,85 @@
-"""The step that minimises a quadratic model under an L1 penalty and bounds."""
+"""The step that minimises a quadratic model under an elastic net and bounds."""
 
 import numpy as np
 
+from ..kernels import lasso_active_set as active_set
 from ..kernels.lasso import sweep_coordinates
 from ..kernels.simd import Array
-from ..linalg.preconditioners import Cholesky, inner
 from ..model.penalty import Penalty
 from ..objectives.base import Point
 
-_MOST_ROUNDS = 200
+_ROUNDS_AT_ONCE = 30
+_MOST_BURSTS = 10
+_FULL_STRENGTH = np.ones(1)
+
+
+class QuadraticModel:
+    """A Hessian, with the Cholesky factor of the coefficients that were last off their kinks.
+
+    Solving again under a nearby gradient or penalty costs only the changes to that set. The matrix may be larger than
+    `size`, and has a positive diagonal wherever a coefficient can move.
+    """
+
+    def __init__(self, hessian: Array, size: int) -> None:
+        self.hessian = hessian
+        self.pivot = 1.0  # of the last step: see `minimise_along`
+        self.slope = np.zeros(size)  # where the last step ended
+        self._face = active_set.Face(
+            np.zeros((size, size)),
+            np.zeros(size, np.intp),
+            np.zeros(size, bool),
+            np.zeros(size),
+            np.zeros(active_set.N_NUMBERS),
+            np.zeros((active_set.N_LINES, size)),
+        )
+
+    def times(self, step: Array) -> Array:
+        """The Hessian's product with a step, whose zeros cost nothing."""
+        out = np.zeros(len(step))
+        active_set.add_product(self.hessian, step, out)
+        return out
+
+    def minimise_along(
+        self, penalty: Penalty, alphas: Array, w: Array, slope: Array, enough: float
+    ) -> tuple[Array, Array]:
+        """The optimum under each multiple of the penalty. w and the model's `slope` there move along.
+
+        Also returns the least squared pivot of each factor, which is not positive where no optimum was reached.
+        """
+        optima, pivots = np.empty((len(alphas), len(w))), np.empty(len(alphas))
+        active_set.minimise_along(
+            self.hessian, _net(penalty), alphas, w, slope, self._face, enough, _ROUNDS_AT_ONCE, optima, pivots
+        )
+        return optima, pivots
+
+    def step(self, penalty: Penalty, start: Array, slope: Array, enough: float, sweeps: int = 0) -> tuple[Array, float]:
+        """The optimum, given the model's `slope` at `start`; and how much going there gains."""
+        w, self.slope = start.copy(), slope.copy()
+        if sweeps:
+            sweep_coordinates(self.hessian, penalty.l1, penalty.lower, penalty.upper, w, self.slope, sweeps, enough)
+        for _ in range(_MOST_BURSTS):
+            self.pivot = self.minimise_along(penalty, _FULL_STRENGTH, w, self.slope, enough)[1][0]
+            if self.pivot:
+                break
+        return w, max(active_set.step_gain(_net(penalty), start, slope, w, self.slope), 0.0)
+
+
+def _net(penalty: Penalty) -> active_set.Net:
+    return active_set.Net(penalty.l1, penalty.l2, penalty.lower, penalty.upper)
 
 
 def proximal_step(H: Array, point: Point, penalty: Penalty, enough: float) -> tuple[Array, float]:
     """The step d that minimises g·d + dᵀHd/2 + l1·|theta + d| within the bounds, and how much that gains.
 
-    Coordinate descent (Friedman, Hastie and Tibshirani, 2010) finds the free coefficients quickly but crawls on
-    correlated columns, so it takes turns with exact solves on those (Lee, Battle, Raina and Ng, 2006).
+    Coordinate descent (Friedman, Hastie and Tibshirani, 2010) finds most of the free coefficients quickly but crawls
+    on correlated columns, so an active-set method finishes (Osborne, Presnell and Turlach, 2000).
     """
-    theta, l1 = point.theta, penalty.l1
-    w, slope = theta.copy(), point.gradient.copy()
-    sweeps = max(2, min(50, 50_000_000 // H.size))
-    for _ in range(_MOST_ROUNDS):
-        by_coordinates = sweep_coordinates(H, l1, penalty.lower, penalty.upper, w, slope, sweeps, enough)
-        if max(by_coordinates, _solve_on_face(H, penalty, w, slope)) <= enough:
-            break
-    step = w - theta
-    change = np.where(w * theta > 0, np.sign(theta) * step, np.abs(w) - np.abs(theta))
-    return step, max(-inner(point.gradient + slope, step) / 2 - inner(l1, change), 0.0)
+    kinks = Penalty(penalty.l1, np.zeros(len(H)), penalty.lower, penalty.upper)  # H and g hold the L2 part
+    sweeps = max(2, min(10, 20_000_000 // H.size))
+    w, gain = QuadraticModel(H, len(H)).step(kinks, point.theta, point.gradient, enough, sweeps)
+    return w - point.theta, gain
 
 
-def _solve_on_face(H: Array, penalty: Penalty, w: Array, slope: Array) -> float:
-    """Move towards the minimum on the present face, fixing each coefficient that meets a kink on the way."""
-    gain = 0.0
-    for _ in range(max(3, min(50, int(2e9 / (np.count_nonzero(w) + 1) ** 3)))):
-        free = (~penalty.is_at_kink(w)).nonzero()[0]
-        if not len(free):
-            break
-        now, lines = w[free], H[free]
-        pull = slope[free] + penalty.l1[free] * np.sign(now)
-        step = -Cholesky(lines.take(free, axis=1)).solve(pull)
-        low, high = penalty.face(w)
-        end = np.clip(now + step, low[free], high[free])
-        blocked = (end != now + step).nonzero()[0]
-        if len(blocked):
-            shares = (end[blocked] - now[blocked]) / step[blocked]
-            step *= shares.min()
-            first = blocked[shares.argmin()]
-            end = np.where(np.arange(len(free)) == first, end, now + step)
-        w[free] = end
-        slope += np.einsum("i,ij->j", end - now, lines)  # see `inner`
-        gain -= inner(pull, step) / 2
-        if not len(blocked):
-            break
-    return gain
+def is_trusted(pivots: Array | float, penalty: Penalty) -> Array:
+    """Whether optima with these pivots are accurate. Only L1 on every column makes up for a nearly singular face."""
+    return np.greater(pivots, 0.0 if penalty.l1.all() else active_set.SOUND_PIVOT)

@@ -46,7 +46,7 @@ class WorkingSet(Iterative):
         self.point = objective.evaluate(theta, DIAGONAL)
         gain = objective.curvature.centred_diagonal(*objective.curvature.diagonal_sums(self.point)).gain[:, :-1]
         gradient = self.point.gradient.reshape(objective.shape)[:, :-1]
-        pull = np.maximum(np.where(penalty.lower < 0, gradient, -1e100), np.where(penalty.upper > 0, -gradient, -1e100))
+        pull = penalty.pull(gradient)
         self._in_use = theta.reshape(objective.shape)[:, :-1].any(axis=0)
         self._promise = np.where(gain.any(axis=0), ((pull - penalty.l1) * np.sqrt(gain)).max(axis=0), -np.inf)
         self._gap = _gain_of(self._promise[~self._in_use])

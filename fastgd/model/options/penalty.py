@@ -1,17 +1,28 @@
 """The options that set the penalty."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 lazy import difflib
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .fields import Changed, amount, flag, is_real, option
+from .fields import Changed, flag, is_amount, is_real, is_whole, option
 lazy from ...kernels.simd import Array
 
 type Interval = tuple[ArrayLike | None, ArrayLike | None]
 type Names = list[str] | int  # of the input columns, or how many there are if they have none
+
+
+@runtime_checkable
+class Splitter(Protocol):
+    """As scikit-learn's."""
+
+    def split(self, X: object, y: object, groups: object = None) -> Iterable[tuple[ArrayLike, ArrayLike]]: ...
+
+
+type Splitting = int | ArrayLike | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
 
 
 def _is_by_name(value: object) -> bool:
@@ -74,7 +85,19 @@ def _from_names(named: dict[object, float | None], default: float, option: str, 
 
 @dataclass
 class PenaltyOptions:
-    alpha: float = amount("the strength of the penalty")
+    alpha: float = option(  # it is "cv" only until that has been chosen
+        0.0,
+        "the strength of the penalty; 'cv' chooses it by cross-validation",
+        "a finite number, zero or more, or 'cv'",
+        lambda v: v == "cv" if isinstance(v, str) else is_amount(v),
+    )
+    cv: Splitting | None = option(
+        None,
+        "the folds for alpha='cv'",
+        "a number of folds (two or more), a fold label for each row, a splitter, or a list of (train, test) indices",
+        lambda v: v >= 2 if is_whole(v) else isinstance(v, Iterable | Splitter) and not isinstance(v, str | type),
+        kept=False,
+    )
     l1_ratio: float = option(0.0, "L1's share of the penalty", "from 0 to 1", lambda v: is_real(v) and 0 <= v <= 1)
     standardize: bool = flag(False, "penalise numeric columns in standard deviations, so that units do not matter")
     penalty_factor: ArrayLike | Mapping[str, float] | None = option(
@@ -139,5 +162,18 @@ class PenaltyOptions:
         is_uneven = self.standardize or self.penalty_factor is not None
         return not (self.alpha and is_uneven) and not self.has_bounds
 
+    @property
+    def may_free_columns(self) -> bool:
+        """Whether there may be a penalty on some columns and none on others."""
+        factors = self.penalty_factor
+        if not self.alpha or factors is None:
+            return False
+        return not np.all(list(dict(factors).values()) if _is_by_name(factors) else factors)  # type: ignore[arg-type]
+
+    @property
+    def searches_alpha(self) -> bool:
+        return isinstance(self.alpha, str)
+
     def check(self, changed: Changed) -> None:
-        pass
+        if self.cv is not None and not self.searches_alpha:
+            raise ValueError("cv needs alpha='cv'; for the held-out loss at alphas of your own, use fit_path")

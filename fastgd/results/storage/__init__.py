@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from .files import replacing
 from .values import Document, decode, encode
-lazy from . import fit, groups, minimum
+lazy from . import fit, groups, minimum, paths
 
 __all__ = ["Model", "Stored", "load", "replacing", "restore"]
 
@@ -47,6 +47,8 @@ def _part(kind: str) -> ModuleType:
             return groups
         case "minimum":
             return minimum
+        case "path":
+            return paths
     raise ValueError(f"it holds a model of the unknown kind {kind!r}")
 
 

@@ -1,0 +1,183 @@
+"""`fit_path`, and `fit` with ``alpha="cv"``."""
+
+import functools
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..data.arrays import real_array
+from ..data.finishing import finish_model
+from ..data.rows import Source
+from ..errors import warn
+from ..kernels.simd import Array
+from ..linalg.path_passes import summed_losses
+from ..model.options import FIELDS, Options, Settings, is_default, parse_options
+from ..model.options.descent import DescentOptions
+from ..model.options.fields import is_whole
+from ..model.options.run import RunOptions
+from ..objectives.problem import Problem
+from ..results.build import build_result
+from ..results.fit_result import FitResult
+from ..results.path import PathResult
+from ..solvers.base import Solver
+from ..solvers.driver import Trace
+from ..solvers.folds import DEFAULT_COUNT
+from ..solvers.path import at_alpha, chooses_method
+from ..solvers.path_search import Found, search_path
+from ..solvers.prepare import prepare_problem
+from ..solvers.solve import Outcome
+from ..solvers.status import Status
+from .fit import Complain, fit_problem, make_source
+
+DEFAULT_ALPHAS = 100
+_MOST_ALPHAS = 100_000
+_OF_EVERY_RUN = {"n_jobs", "progress", "random_state"}
+_OF_ONE_RUN = ("resume", "coef_init", "intercept_init", "callback", "record_path", "validation", "cov_type")
+
+
+def fit_path(X: Any, y: ArrayLike, alphas: int | ArrayLike = DEFAULT_ALPHAS, **options: Any) -> PathResult:
+    """Fit a linear model at each of many strengths of the penalty (Friedman, Hastie and Tibshirani, 2010).
+
+    The data is checked and encoded once, and each point is as accurate as `fit` at its alpha.
+
+    Parameters
+    ----------
+    X, y
+        As for `fit`.
+    alphas : int or array-like
+        The values, or how many. A number of them is log-spaced down from the least alpha that zeroes every penalised
+        coefficient or, for ridge, over the range in which the fit changes. With `cv` more are added at an end where
+        the best may lie beyond it.
+    **options
+        As for `fit`, but `l1_ratio` defaults to 1, and `cv` adds the held-out loss at each alpha. Those that steer a
+        single run, such as `callback` and `coef_init`, are refused.
+
+    Returns
+    -------
+    PathResult
+
+    Warns
+    -----
+    ConvergenceWarning
+        If some point is short of `tol`, or has no optimum.
+    """
+    if "alpha" in options:
+        raise TypeError("fit_path takes alphas, a number of them or their values; for one alpha, use fit")
+    for name in _OF_ONE_RUN:
+        if options.get(name) is not None and not is_default(name, options[name]):
+            raise ValueError(f"fit_path cannot honour {name}; use fit at one alpha")
+    grid = _read_alphas(alphas)
+    checked, settings = parse_options({"l1_ratio": 1.0} | options | {"alpha": "cv"})
+    found = search_path(make_source(X, y, checked), checked, grid)
+    path = _build_path(found, checked, settings, warn)
+    points = found.curve.points
+    path.refit = functools.partial(_refit, found.problem, checked, settings, points.parameters, points.losses)
+    return path
+
+
+def fit_cross_validated(source: Source, options: Options, settings: Settings, complain: Complain) -> FitResult:
+    """Alpha is chosen among optima. The solver that the options name, and its limits, apply to the final fit."""
+    searching = _for_search(options)
+    found = search_path(source, searching, DEFAULT_ALPHAS)
+    path = _build_path(found, searching, settings, complain)
+    problem, best = found.problem, found.curve.best
+    alpha = float(path.alphas[best])
+    final = replace(options, alpha=alpha, cv=None)
+    if not chooses_method(options) and source.repeatable:
+        posed = replace(prepare_problem(source, final), families=problem.families)
+    else:
+        posed = at_alpha(problem, alpha)
+    if chooses_method(options) and not _has_start(options):
+        final = _starting_at(path.parameters[best], final)
+    result = fit_problem(posed, final, settings | {"alpha": alpha}, complain)
+    result.cv = path.summary()
+    return result
+
+
+def _for_search(options: Options) -> Options:
+    names = {field.name for group in (RunOptions, DescentOptions) for field in fields(group)}
+    searching = replace(options, **{name: FIELDS[name].default for name in names - _OF_EVERY_RUN})
+    searching.cv = DEFAULT_COUNT if options.cv is None else options.cv
+    return searching
+
+
+def _has_start(options: Options) -> bool:
+    return any(start is not None for start in (options.coef_init, options.intercept_init, options.resume))
+
+
+def _starting_at(parameters: Array, options: Options) -> Options:
+    if not options.family.is_smooth:
+        return options
+    return replace(options, coef_init=parameters[:, :-1], intercept_init=parameters[:, -1])
+
+
+def _read_alphas(alphas: int | ArrayLike) -> int | Array:
+    if is_whole(alphas):
+        if not 1 <= alphas <= _MOST_ALPHAS:  # type: ignore[operator]
+            raise ValueError(f"the number of alphas must be from 1 to {_MOST_ALPHAS:,}, not {alphas}")
+        return int(alphas)  # type: ignore[arg-type]
+    values = real_array(alphas, "alphas").astype(float)
+    if values.ndim != 1 or not len(values) or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(f"alphas must be a count, or a list of finite numbers, zero or more, not {alphas!r:.60}")
+    return np.unique(values)[::-1].copy()
+
+
+class _Solved(Solver):
+    """A point of a path, in the shape that a result is built from."""
+
+    method = "path"
+
+    def __init__(self, name: str, parameters: Array, values: Array) -> None:
+        self.name = name
+        self._parameters = parameters
+        self._values = values
+
+    def parameters(self) -> Array:
+        return self._parameters.copy()
+
+    def values(self) -> list[float]:
+        return self._values.tolist()
+
+
+def _build_path(found: Found, options: Options, settings: Settings, complain: Complain) -> PathResult:
+    problem, curve = found
+    parameters, losses, converged = curve.points
+    if parameters.shape[1] > 1 and problem.family.is_relative and not options.has_numeric_rate:
+        parameters[..., -1] -= parameters[..., -1].mean(axis=1, keepdims=True)
+    lines = parameters.reshape(-1, parameters.shape[-1])
+    lines = finish_model(lines, problem.description, problem.moments.mean, problem.penalty, options)[0]
+    parameters = lines.reshape(parameters.shape)
+    penalties = problem.penalty.values(parameters[..., :-1]).reshape(*losses.shape, -1).sum(axis=2)
+    values = losses + curve.alphas[:, None] * penalties
+    alpha = float(curve.alphas[0])
+    solver = _Solved("newton" if options.solver == "auto" else options.solver, parameters[0], values[0])
+    outcome = Outcome(at_alpha(problem, alpha or 1.0), solver, Trace(), Status.CONVERGED)
+    first = build_result(outcome, replace(options, alpha=alpha, cv=None), settings | {"alpha": alpha})
+    if not converged.all() and options.tol is not None:
+        complain(_shortfall(curve.alphas, converged, problem))
+    held_out = (curve.loss, curve.std_err) if len(curve.fold_weights) else (None, None)
+    return PathResult(curve.alphas, parameters, values.sum(axis=1), losses, converged, *held_out, first)
+
+
+def _shortfall(alphas: Array, converged: Array, problem: Problem) -> str:
+    missed = alphas[~converged]
+    message = (
+        f"the path did not converge at {len(missed):,} of its {len(alphas):,} alphas, from {missed[0]:.4g} to "
+        f"{missed[-1]:.4g}; its summary marks them, and fit at one of them says why"
+    )
+    if problem.family.separation and (problem.penalty.unpenalised.any() or not missed[-1]):
+        message += "; columns with no penalty may separate the rows"
+    return message
+
+
+def _refit(
+    problem: Problem, options: Options, settings: Settings, parameters: Array, losses: Array, alpha: float, near: int
+) -> FitResult:
+    """The rows are the user's own and not a copy, so the loss of a known point is checked first."""
+    now = problem.source.reduce(summed_losses, problem.families, parameters[near : near + 1]) / problem.moments.total
+    if not np.allclose(now, losses[near], rtol=1e-6, atol=1e-9 * losses[0].max()):
+        raise ValueError("X or y has changed since the path was fitted; use one of its alphas, or fit(X, y, alpha=...)")
+    options = _starting_at(parameters[near], replace(options, alpha=alpha, cv=None))
+    return fit_problem(at_alpha(problem, alpha), options, settings | {"alpha": alpha})

@@ -1,0 +1,111 @@
+"""From a source and the options to a finished path: the first pass, the grid, the folds and any pilot fit."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import tuning
+from ..data.rows import Rows, Source
+from ..kernels.simd import Array
+from ..limits import fits_in_memory, require_memory
+from ..linalg.costs import Shape
+from ..linalg.moments import take_moments
+from ..model.families import Family
+from ..model.options import Options
+from ..model.options.fields import is_whole
+from ..objectives.problem import Problem
+from .cross_validation import Curve, Search
+from .folds import DEFAULT_COUNT, Folds, Partition, random_folds
+from .folds_moments import MomentsByFold, moments_by_fold
+from .path import chooses_method
+from .path_grid import Origin, find_origin, find_span
+from .path_jobs import Progress
+from .plan import refuse_oversize, takes_covariance
+from .prepare import pose_problem, prepare_problem
+
+_PILOT_ALPHAS = 13
+_PILOT_ROUNDS = 100
+
+
+class Found(NamedTuple):
+    problem: Problem  # at an alpha of one, with any nuisance parameter fixed
+    curve: Curve
+
+
+def search_path(source: Source, options: Options, alphas: int | Array) -> Found:
+    """`alphas` are falling, or only their number. `options.cv` is None, a number of folds, or `Folds`."""
+    folds = random_folds(source, options.cv, options) if is_whole(options.cv) else options.cv
+    if not (source.in_memory or folds is None or is_whole(options.cv)):
+        raise ValueError("the rows of a stream or a Dask collection have no positions; give cv a number of folds")
+    options = replace(options, alpha=1.0, cv=None)
+    problem, measured = _first_pass(source, options, folds)
+    count = alphas if isinstance(alphas, int) else len(alphas)
+    size = 3 * count * problem.description.n_outputs * (problem.description.p + 1)
+    require_memory(size, f"a path of {count:,} alphas on {problem.description.p:,} columns", "ask for fewer alphas")
+    with Progress(options.progress) as progress:
+        origin = find_origin(problem)
+        if problem.family.nuisance:
+            pilot_folds = folds or random_folds(source, min(DEFAULT_COUNT, max(problem.moments.count, 2)), options)
+            origin = find_origin(replace(problem, families=_pilot(origin, pilot_folds, options, progress)))
+        span = find_span(origin) if isinstance(alphas, int) else None
+        grid = np.geomspace(span.top, span.bottom, count) if span else np.asarray(alphas)
+        search = Search(origin, options, progress)
+        if folds is not None:
+            search.add_folds(folds, grid[-1], measured)
+        curve = search.run(grid)
+        return Found(origin.problem, search.extended(curve, span) if span and folds else curve)
+
+
+def _first_pass(source: Source, options: Options, folds: Folds | None) -> tuple[Problem, MomentsByFold | None]:
+    """Many fits make the covariance worth having on more columns than one does."""
+    shape = Shape.of(source)
+    if not options.family.is_quadratic or not chooses_method(options):
+        if folds and not source.repeatable:
+            raise ValueError("folds on a stream of one pass need solver='auto' and its own stopping rule")
+        return prepare_problem(source, options), None
+    refuse_oversize(shape, options)
+    size = (3 * (folds.count if folds else 1) + 4) * (shape.p + 4) ** 2
+    if source.in_memory:
+        is_tall = shape.p <= max(min(shape.n, tuning.LARGEST_HESSIAN), tuning.FEW_COLUMNS)
+        full = is_tall and fits_in_memory(size)
+    elif full := takes_covariance(shape, options):
+        require_memory(size, f"the folds' moments of {shape.p:,} columns", "use fewer folds")
+    if not (full and isinstance(folds, Partition)):
+        if not source.in_memory:
+            return prepare_problem(source, options), None
+        return pose_problem(source, source.reduce(take_moments, full), options), None
+    measured = source.reduce(moments_by_fold, folds, full, not source.in_memory, False)
+    if not source.in_memory and measured.whole.count:
+        recoding = source.finish_first_pass(measured.whole.mean, None)
+        measured = measured.recoded(recoding) if recoding else measured
+    return pose_problem(source, measured.whole, options), measured
+
+
+def _pilot(origin: Origin, folds: Folds, options: Options, progress: Progress) -> list[Family]:
+    """The nuisance parameter that suits the held-out predictions at the best of a few alphas.
+
+    A fit's own residuals would be too small where it has many columns for its rows.
+    """
+    span, search = find_span(origin), Search(origin, options, progress)
+    search.add_folds(folds, span.bottom)
+    curve = search.extended(search.run(np.geomspace(span.top, span.bottom, _PILOT_ALPHAS)), span)
+    search.run(curve.alphas[: curve.best + 1])
+    fits = list(zip(search.folds, search.last_fits()))
+    families = []
+    for target, family in enumerate(origin.problem.families):
+        ((name, first),) = family.parameters.items()
+        for _ in range(_PILOT_ROUNDS):
+            sums = sum(fold.held_out.source.reduce(_nuisance_sums, family, target, own) for fold, own in fits)
+            before = getattr(family, name)
+            value = max(getattr(family.re_estimated(sums), name), 1e-6 * first if first < np.inf else 0.0)
+            family = replace(family, **{name: value})
+            if value == before or abs(np.log(value / before)) < family.nuisance_tolerance:
+                break
+        families.append(family)
+    return families
+
+
+def _nuisance_sums(rows: Rows, family: Family, target: int, parameters: Array) -> Array:
+    scores = rows.scores(parameters[target : target + 1], np.zeros(rows.X.p + 1)).ravel()
+    return family.nuisance_sums(rows.Y[target], scores, rows.weights if len(rows.weights) else None)
