@@ -2,6 +2,7 @@
 
 import math
 
+from ..data.finishing import finish_model
 from ..data.rows import Description
 from ..kernels.simd import Array
 from ..model.families import Family
@@ -12,7 +13,8 @@ from ..solvers.lstsq import Direct
 from ..solvers.solve import Outcome
 from ..solvers.status import Status
 from .fit_result import FitResult
-from .inference import Evidence, gather_evidence
+from .inference import Inference
+from .inference.gather import gather
 
 
 def build_result(outcome: Outcome, options: Options, settings: Settings) -> FitResult:
@@ -23,9 +25,12 @@ def build_result(outcome: Outcome, options: Options, settings: Settings) -> FitR
     parameters = solver.parameters()
     if len(parameters) > 1 and problem.family.is_relative and options.has_kinks and options.learning_rate == "auto":
         parameters[:, -1] -= parameters[:, -1].mean()
+    description = problem.description
+    if description.schema is not None:
+        parameters, description = finish_model(parameters, description, problem.moments.mean, problem.penalty, options)
     return FitResult(
         parameters=parameters,
-        description=problem.description,
+        description=description,
         families=problem.families,
         solver=solver.name,
         objective=sum(outcome.values),
@@ -35,7 +40,8 @@ def build_result(outcome: Outcome, options: Options, settings: Settings) -> FitR
         n_rows=problem.moments.count,
         n_dropped=problem.moments.dropped,
         trace=outcome.trace,
-        evidence=gather_evidence(outcome),
+        alpha=options.alpha,
+        inference=gather(outcome, options),
         settings=settings,
         checkpoint=save_solver(solver),
     )
@@ -66,7 +72,8 @@ def build_online_result(
         n_rows=n_rows,
         n_dropped=0,
         trace=Trace(),
-        evidence=Evidence(total_weight, unknown, target_spreads=unknown, withheld="the fit was made a batch at a time"),
+        alpha=settings.get("alpha", 0.0),
+        inference=Inference(total_weight, n_rows, unknown, withheld="the fit was made a batch at a time"),
         settings=settings,
         checkpoint=[],
     )

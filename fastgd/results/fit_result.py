@@ -2,21 +2,25 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+lazy import pandas
 
-from ..data.partitions import is_dask, map_rows
 from ..data.rows import Description
+from ..data.series import is_pandas
 from ..kernels.simd import Array
 from ..model.families import Family
 from ..solvers.driver import Trace
-from .inference import Evidence, summarise
-from .prediction import from_scores, linear_scores
+from .inference.record import PENALISED, Inference
+from .prediction import Offset, predict_probabilities, predict_response, predict_scores
 from .storage import Model
-
-_WIDEST_EQUATION = 8  # columns
-_LONGEST_TABLE = 40
+lazy from .inference.intervals import intervals
+lazy from .report import equation
+lazy from .report.frame import Summary
+lazy from .report.layout import parameter_name
+lazy from .report.table import tabulate
+lazy from .summary import covariance_matrix
 
 
 @dataclass(repr=False, eq=False)
@@ -41,8 +45,17 @@ class FitResult(Model):
         Of the centred columns, where a direct solve found it.
     n_rows, n_dropped : int
         Rows with a positive weight, and rows left out by ``missing="drop"``.
-    huber_delta : float, list or None
-        The threshold that was used.
+    huber_delta, theta : float, list or None
+        Huber's threshold, and the negative binomial's size, as used.
+    alpha : float
+        The penalty's strength, as used.
+    cv : DataFrame or None
+        Under ``alpha="cv"``, the summary of the path from which it was chosen.
+    aliased : list of str or None
+        The coefficients that the data cannot identify, which may include "intercept". None if that was not examined:
+        the fit did not converge, or has too many columns.
+    cov : ndarray or None
+        The covariance of the rows of `summary`, one matrix for each of several targets; None if there is none.
     history : DataFrame
     path : ndarray or None
     """
@@ -58,10 +71,12 @@ class FitResult(Model):
     n_rows: int
     n_dropped: int
     trace: Trace
-    evidence: Evidence
+    alpha: float
+    inference: Inference
     settings: dict[str, Any]  # the options that `resume` keeps
     checkpoint: list[dict[str, Any]]
     file_format: dict[str, Any] | None = None  # how the command line read the file that was fitted
+    cv: pandas.DataFrame | None = None
 
     kind = "fit"
 
@@ -85,8 +100,16 @@ class FitResult(Model):
         return self._parameter("huber_delta")
 
     @property
+    def theta(self) -> float | list[float] | None:
+        return self._parameter("theta")
+
+    @property
     def total_weight(self) -> float:
-        return self.evidence.total_weight
+        return self.inference.total_weight
+
+    @property
+    def has_intercept(self) -> bool:
+        return bool(self.settings.get("fit_intercept", True))
 
     @property
     def _is_flat(self) -> bool:
@@ -113,7 +136,7 @@ class FitResult(Model):
         return self.trace.n_iter
 
     @functools.cached_property
-    def history(self) -> Any:
+    def history(self) -> pandas.DataFrame:
         return self.trace.table()
 
     @functools.cached_property
@@ -122,72 +145,103 @@ class FitResult(Model):
             return None
         return np.array(self.trace.path)[:, 0] if self._is_flat else np.array(self.trace.path)
 
-    def predict(self, X: Any) -> Any:
-        """Fitted means, or labels under log loss. A DataFrame's columns are matched by name; Dask input stays lazy."""
-        if type(X) is not np.ndarray and is_dask(X):
-            return map_rows(
-                self._without_record().predict,
-                X,
-                () if self.classes is not None else self.coef.shape[:-1],
-                self.classes,
-            )
-        return from_scores(self.description, self.family, linear_scores(self.description, self.parameters, X))
+    def predict(self, X: Any, offset: Offset = None) -> Any:
+        """Fitted means, or labels. A DataFrame's columns are matched by name; Dask input stays lazy.
 
-    def predict_proba(self, X: Any) -> Any:
-        """The probability of each of `classes`, shape (n, number of classes)."""
-        if is_dask(X) and self.classes is not None:
-            return map_rows(self._without_record().predict_proba, X, self.classes.shape)
-        return self.family.probabilities(linear_scores(self.description, self.parameters, X))
-
-    def _without_record(self) -> FitResult:
-        return replace(self, trace=Trace(), evidence=Evidence(0.0, []), checkpoint=[])
-
-    def summary(self) -> Any:
-        """A DataFrame of coefficients with classical standard errors, tests and 95% intervals.
-
-        Its ``attrs`` hold ``n_rows``, ``r_squared``, ``residual_sd``, and ``withheld``: why there are no errors.
+        A model that was fitted with an array as its offset needs `offset`; zero gives rates.
         """
-        return summarise(self)
+        return predict_response(self.description, self.family, self.parameters, X, offset)
 
-    def _left_side(self, name: str) -> str:
-        if self.classes is None:
-            return f"log({name})" if self.family.link_name else name
-        target = (self.description.target_names or ["y"])[0]
-        return f"{'log-odds' if len(self.classes) == 2 else 'score'}({target} is {name})"
+    def predict_proba(self, X: Any, offset: Offset = None) -> Any:
+        """The probability of each of `classes`, shape (n, number of classes)."""
+        return predict_probabilities(self.description, self.family, self.parameters, X, offset)
+
+    def decision_function(self, X: Any, offset: Offset = None) -> Any:
+        """The scores, before any link: shape (n,), or (n, k) where `coef` has k rows."""
+        return predict_scores(self.description, self.family, self.parameters, X, offset)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "mean", offset: Offset = None
+    ) -> pandas.DataFrame:
+        """Predictions with their intervals. For two classes they are of the second's probability.
+
+        Parameters
+        ----------
+        X, offset
+            As for `predict`.
+        level : float
+            The intervals' confidence.
+        kind : {"mean", "observation"}
+            Whether to bound the mean of y or, under squared error, one new y of average weight.
+
+        Returns
+        -------
+        DataFrame
+            With the columns ``prediction``, ``low`` and ``high``, under each target if there are several.
+        """
+        parts, index = intervals(self, X, level, kind, offset), X.index if is_pandas(X) else None
+        if index is not None and len(index) != len(parts.low):  # a Series that holds one row
+            index = None
+        if self.description.flat_target:
+            return pandas.DataFrame(parts._asdict(), index)
+        columns = pandas.MultiIndex.from_product([self.description.output_names, parts._fields])
+        return pandas.DataFrame(np.stack(parts, axis=-1).reshape(-1, len(columns)), index, columns)
+
+    def aliased_mask(self) -> Array | None:
+        """With a line (p + 1,) for each target, or for each class but the first."""
+        masks = [covariance.aliased for covariance in self.inference.covariances]
+        if not masks or any(mask is None for mask in masks):
+            return None
+        return np.reshape(masks, (-1, self.description.p + 1))
+
+    @property
+    def aliased(self) -> list[str] | None:
+        if (mask := self.aliased_mask()) is None:
+            return [] if self.alpha and self.converged else None  # a penalty settles what the data leave open
+        is_named = mask.any(axis=0)[: self.description.p + self.has_intercept]
+        return [parameter_name(self.description, j) for j in np.flatnonzero(is_named).tolist()]
+
+    @functools.cached_property
+    def cov(self) -> Array | None:
+        return covariance_matrix(self)
+
+    def summary(self, level: float = 0.95) -> pandas.DataFrame:
+        """The coefficients with their standard errors, tests and confidence intervals.
+
+        Parameters
+        ----------
+        level : float
+            The intervals' confidence.
+
+        Returns
+        -------
+        DataFrame
+            Its ``attrs`` hold the fit's statistics, and ``withheld``: why there are no errors, or None.
+        """
+        return Summary.of(tabulate(self, level))
+
+    def without_errors(self, reason: str) -> Self:
+        """The same fit, whose summary says that "standard errors are withheld: `reason`"."""
+        return replace(self, inference=self.inference.withholding(reason))
+
+    def at_point(self, parameters: Array, objective: float, losses: list[float], converged: bool, alpha: float) -> Self:
+        """A penalised fit of the same rows at another alpha. `losses` has each target's mean, without the penalty."""
+        inference = self.inference.withholding(PENALISED)
+        inference.deviances = [2 * self.total_weight * loss for loss in losses]
+        return replace(
+            self,
+            parameters=parameters,
+            objective=objective,
+            converged=converged,
+            alpha=alpha,
+            rank=None,
+            inference=inference,
+            settings=self.settings | {"alpha": alpha},
+            checkpoint=[],
+        )
 
     def __str__(self) -> str:
-        names, sides = self.feature_names, [self._left_side(name) for name in self.description.output_names]
-        lines = []
-        if len(names) <= _WIDEST_EQUATION:
-            for side, (*coef, intercept) in zip(sides, self.parameters.tolist()):
-                terms = [f"{value:.6g}*{name}" for value, name in zip(coef, names)]
-                terms = [f"{intercept:.6g}", *terms] if self.settings.get("fit_intercept", True) else terms
-                lines.append(
-                    f"{side} = {terms[0]}" + "".join(f" - {t[1:]}" if t[0] == "-" else f" + {t}" for t in terms[1:])
-                )
-        else:
-            shown = [("", sides), ("intercept", [f"{value:.6g}" for value in self.parameters[:, -1]])]
-            shown += [
-                (name, [f"{value:.6g}" for value in line])
-                for name, line in zip(names[:_LONGEST_TABLE], self.parameters.T)
-            ]
-            left, width = max(len(name) for name, _ in shown), max(12, *map(len, sides))
-            lines = [name.ljust(left) + "".join(f"  {cell:>{width}}" for cell in cells) for name, cells in shown]
-            lines += [f"... and {len(names) - _LONGEST_TABLE:,} more columns"] * (len(names) > _LONGEST_TABLE)
-        return "\n".join([*lines, f"({self._status()})"])
-
-    def _status(self) -> str:
-        parts = [self.solver, f"{self.n_rows:,} rows", f"objective {self.objective:.6g}"]
-        parts[2:2] = [f"{self.n_dropped:,} dropped for missing values"] * bool(self.n_dropped)
-        parts += [f"rank {self.rank} of {self.description.p}"] * (
-            self.rank is not None and self.rank < self.description.p
-        )
-        outcome = (
-            "converged" if self.converged else "untested" if self.settings.get("tol", 0) is None else "not converged"
-        )
-        if self.solver != "lstsq" or not self.converged:
-            parts.append(f"{outcome} after {self.n_iter:,} epoch{'s' * (self.n_iter != 1)}")
-        return ", ".join(parts)
+        return equation.as_text(self)
 
     def __repr__(self) -> str:
-        return f"<FitResult: {self.loss}, {self.description.p:,} columns, {self._status()}>"
+        return f"<FitResult: {self.loss}, {self.description.p:,} columns, {equation.status(self)}>"

@@ -1,0 +1,1 @@
+"""A fit in words and tables. Only `frame` needs pandas."""
