@@ -1,31 +1,34 @@
 """One model for each group of rows."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..data.inputs import prepare
 from ..data.keys import number_keys, split_off_keys
 from ..data.partitions import is_dask
 from ..data.rows import Rows
 from ..errors import DivergenceError, warn
+from ..kernels.groups import Fits, Terms
 from ..kernels.simd import Array
-from ..limits import require_memory
-from ..linalg.grouped import GOOD_ENOUGH, fit_each, sort_rows
+from ..linalg.grouped import GOOD_ENOUGH, least_squares_by_group, newton_by_group, sort_rows
 from ..linalg.moments import take_moments
-from ..model.options import Options, is_default, parse_options
+from ..model.options import Options, Settings, is_default, parse_options
 from ..results.groups import GroupsResult, GroupStatus
+from . import many
 from .fit import fit_source
 
 _PER_FIT_OPTIONS = ("resume", "callback", "record_path", "progress")
-_DIRECT_OPTIONS = {"alpha", "l1_ratio", "fit_intercept", "sample_weight", "solver", "n_jobs", "missing", "random_state"}
 
 
-def fit_groups(X: Any, y: Any, groups: Any, **options: Any) -> GroupsResult:
+def fit_groups(X: Any, y: ArrayLike, groups: Any, **options: Any) -> GroupsResult:
     """Fit a model to each group's rows.
 
-    Least squares and ridge run in compiled code across all cores; anything else is a call of `fit` for each group.
+    Every smooth loss and penalty runs in compiled code across all cores. A named solver, a loss with a kink, or a
+    parameter that must be estimated makes it a call of `fit` for each group.
 
     Parameters
     ----------
@@ -37,101 +40,114 @@ def fit_groups(X: Any, y: Any, groups: Any, **options: Any) -> GroupsResult:
     Returns
     -------
     GroupsResult
-        With `coef`, `intercept`, `summary()`, `predict(X, groups)` and `save(path)`.
+        With `coef`, `intercept`, `std_err`, `summary()`, `predict(X, groups)` and `save(path)`.
     """
-    checked, _ = parse_options(options)
-    if (
-        refused := [name for name in _PER_FIT_OPTIONS if getattr(checked, name)]
-        + ["sampling as an array"] * checked.replays
-    ):
-        raise ValueError(f"fit_groups cannot honour {refused[0]}; call fit on one group's rows for that")
+    checked, settings = parse_options(options)
+    for name in _PER_FIT_OPTIONS:
+        if getattr(checked, name):
+            raise ValueError(f"fit_groups cannot honour {name}; call fit on one group's rows for that")
+    if checked.replays:
+        raise ValueError("fit_groups cannot honour sampling as an array; call fit on one group's rows for that")
     if is_dask(X):
         raise TypeError("fit_groups needs X in memory; call it on each partition of a frame that is indexed by group")
     X, columns = split_off_keys(X, groups)
     rows, kept = prepare(X, y, checked.sample_weight, checked)
-    codes, keys = number_keys(columns)
-    codes, n_groups, n_dropped = codes if kept is None else codes[kept], len(keys[0]), rows.dropped
-    if codes.min() < 0:
-        if checked.missing == "raise" or not n_groups:
-            raise ValueError(
-                f"groups has a missing key in row {codes.argmin()}; pass missing='drop' to leave out such rows"
-            )
-        codes, n_dropped = np.where(codes < 0, n_groups, codes), n_dropped + int((codes < 0).sum())
-    if len(rows.weights):
-        codes = np.where(rows.weights > 0, codes, n_groups)
-    p, k = rows.X.p, rows.description.n_outputs
-    require_memory(
-        n_groups * (k + 2) * (p + k + 2), f"{n_groups:,} models of {p:,} columns", "fit fewer groups at a time"
-    )
     rows = replace(rows, X=rows.X.by_rows(rows.n_jobs))
-    order, starts = sort_rows(codes, n_groups, rows.X.n)
-    sizes, names = np.diff(starts), [None if column.name is None else str(column.name) for column in columns]
-    unknown = np.full(n_groups, -1), np.full(n_groups, np.nan), np.full(n_groups, GroupStatus.NO_ROWS)
-    result = GroupsResult(
-        np.full((n_groups, k, p + 1), np.nan), rows.description, checked.family, keys, names, sizes, *unknown, n_dropped
-    )
+    codes, keys = number_keys(columns)
+    count = len(keys[0])
+    codes, n_keyless = _set_aside(codes if kept is None else codes[kept], count, rows, checked)
+    order, starts = sort_rows(codes, count, rows.X.n)
+    names = [None if column.name is None else str(column.name) for column in columns]
+    result = many.unfitted(rows.description, checked, keys, names, np.diff(starts))
+    result.n_dropped = rows.dropped + n_keyless
 
-    is_direct = checked.solver in ("auto", "lstsq") and not checked.has_kinks and p <= 512
-    if is_direct and all(name in _DIRECT_OPTIONS or is_default(name, value) for name, value in options.items()):
-        pending = _fit_directly(rows, order, starts, checked, result)
+    if _is_compiled(checked, [name for name, value in options.items() if not is_default(name, value)], rows):
+        pending = _fit_all(rows, order, starts, checked, result)
     else:
-        take_moments(rows, False)
-        pending = np.flatnonzero(sizes)
-    for g in pending:
-        _fit_one(rows.take(order[starts[g] : starts[g + 1]]), checked, result, g)
-    if (count := int((result.statuses >= GroupStatus.NOT_CONVERGED).sum())) and checked.tol is not None:
-        warn(
-            f"{count:,} of {n_groups:,} groups did not converge or could not be fitted; summary() has each one's status"
-        )
+        take_moments(rows, False)  # so that a NaN is named by its own row
+        pending = result.n_rows > 0
+    for g in np.flatnonzero(pending).tolist():
+        _fit_one(rows.take(order[starts[g] : starts[g + 1]]), checked, settings, result, g)
+    if (failed := int((result.statuses >= GroupStatus.NOT_CONVERGED).sum())) and checked.tol is not None:
+        warn(f"{failed:,} of {count:,} groups did not converge or could not be fitted; summary() has each one's status")
     return result
 
 
-def _fit_directly(rows: Rows, order: Array, starts: Array, options: Options, result: GroupsResult) -> Array:
-    """Returns the rare groups that are so ill-conditioned that they need `fit`'s refinement."""
-    intercept = bool(options.fit_intercept)
-    l2 = np.full(rows.X.p, float(options.alpha))
-    fits, has_rows = fit_each(rows, order, starts, l2, intercept), result.n_rows > 0
-    result.ranks = fit_each(rows, order, starts, 0 * l2, intercept).ranks if options.alpha else fits.ranks
-    result.parameters = fits.theta
-    result.parameters[~has_rows] = np.nan
-    with np.errstate(all="ignore"):
-        squares = fits.squares - (l2 * fits.theta[:, :, :-1] ** 2).sum(axis=2)
-        result.r_squared = np.where(fits.spreads > 0, 1 - squares / fits.spreads, np.nan).mean(axis=1)
-    result.statuses = np.where(
-        has_rows, _rank_status(result.ranks, result.n_rows, rows.X.p, intercept), GroupStatus.NO_ROWS
+def _set_aside(codes: Array, count: int, rows: Rows, options: Options) -> tuple[Array, int]:
+    """Give the code `count` to rows with no key or no weight, and return how many had no key."""
+    n_keyless = 0
+    if codes.min() < 0:
+        if options.missing == "raise" or not count:
+            raise ValueError(
+                f"groups has a missing key in row {codes.argmin()}; pass missing='drop' to leave out such rows"
+            )
+        n_keyless = int((codes < 0).sum())
+        codes = np.where(codes < 0, count, codes)
+    return np.where(rows.weights > 0, codes, count) if len(rows.weights) else codes, n_keyless
+
+
+def _is_compiled(options: Options, changed: Collection[str], rows: Rows) -> bool:
+    family = options.family
+    honoured = many.PLAIN_OPTIONS | {"loss", "bounds", "tol", *family.parameters}
+    is_plain = options.solver in ("auto", "lstsq", "newton") and options.tol is not None and honoured >= set(changed)
+    is_small = rows.description.n_scores * rows.X.p <= many.MOST_COMPILED_COLUMNS
+    return is_plain and is_small and family.is_smooth and not family.nuisance
+
+
+def _fit_all(rows: Rows, order: Array, starts: Array, options: Options, result: GroupsResult) -> Array:
+    """Returns which groups are so hard that they need `fit`."""
+    terms, has_rows = many.shared_terms(options, rows.description), result.n_rows > 0
+    plain = least_squares_by_group(rows, order, starts, many.without_ridge(terms))
+    if options.family.is_quadratic and not options.has_kinks:
+        fits = least_squares_by_group(rows, order, starts, terms) if terms.l2.any() else plain
+    else:
+        fits = _by_newton(rows, order, starts, options, terms)._replace(spreads=plain.spreads)
+    is_solved = has_rows & (fits.errors <= GOOD_ENOUGH)
+    many.record(result, fits, plain.ranks, is_solved, terms.intercept)
+    is_separable = fits.errors < 0
+    if is_separable.any():  # unless some class is absent, which `_fit_one` tells
+        groups = np.repeat(np.arange(len(has_rows)), result.n_rows)
+        present = np.zeros((len(has_rows), max(rows.description.n_scores, 2)), bool)
+        present[groups, rows.Y[0, order[: len(groups)]].astype(np.intp)] = True
+        result.statuses[is_separable] = GroupStatus.NOT_CONVERGED
+        is_solved &= ~is_separable | present.all(axis=1)
+        result.parameters[~is_solved] = np.nan
+    return has_rows & ~is_solved
+
+
+def _by_newton(rows: Rows, order: Array, starts: Array, options: Options, terms: Terms) -> Fits:
+    tol = 1e-7 if isinstance(options.tol, str) else max(options.tol or 0.0, 1e-12)  # the last step is taken, too
+    each = [newton_by_group(rows.of_target(a), order, starts, terms, options.family, tol) for a in range(len(rows.Y))]
+    return each[0]._replace(
+        theta=np.concatenate([fits.theta for fits in each], axis=1),
+        squares=np.concatenate([fits.squares for fits in each], axis=1),
+        errors=np.max([fits.errors for fits in each], axis=0),
     )
-    return np.flatnonzero((fits.errors > GOOD_ENOUGH) & has_rows)
 
 
-def _rank_status(ranks: Any, n_rows: Any, p: int, intercept: bool) -> Array:
-    return np.where(
-        n_rows < p + intercept,
-        GroupStatus.TOO_FEW_ROWS,
-        np.where((ranks >= 0) & (ranks < p), GroupStatus.RANK_DEFICIENT, GroupStatus.OK),
-    )
-
-
-def _fit_one(rows: Rows, options: Options, result: GroupsResult, g: int) -> None:
-    if rows.description.classes is not None and len(present := np.unique(rows.Y)) < len(rows.description.classes):
+def _fit_one(rows: Rows, options: Options, settings: Settings, result: GroupsResult, g: int) -> None:
+    family, classes = options.family, rows.description.classes
+    if classes is not None and len(present := np.unique(rows.Y)) < len(classes):
         result.statuses[g] = GroupStatus.ONE_CLASS if len(present) == 1 else GroupStatus.TOO_FEW_ROWS
         return
-    settings = {"alpha": options.alpha, "l1_ratio": options.l1_ratio, "fit_intercept": options.fit_intercept}
+    result.statuses[g] = GroupStatus.FAILED
+    try:
+        for y in rows.Y if classes is None and options.fit_intercept else ():
+            family.check_mean(float(y.mean()))
+    except ValueError:  # the group's own fault, where any other is the caller's
+        return
     try:
         one = fit_source(rows, options, settings, complain=lambda message: None)
     except DivergenceError:
-        result.statuses[g] = GroupStatus.FAILED
         return
-    except ValueError:
-        if rows.Y.any():  # all-zero counts are the group's own fault; anything else is the caller's
-            raise
-        result.statuses[g] = GroupStatus.FAILED
-        return
-    result.parameters[g], result.ranks[g] = one.parameters, result.ranks[g] if one.rank is None else one.rank
-    if options.family.is_quadratic:
+    result.parameters[g] = one.parameters
+    result.ranks[g] = result.ranks[g] if one.rank is None else one.rank
+    if family.is_quadratic:
         result.r_squared[g] = np.mean(one.summary().attrs["r_squared"])
-    status = (
-        GroupStatus.RANK_DEFICIENT
-        if "aliased" in (one.summary().attrs["withheld"] or "") or getattr(one, "aliased", None)
-        else _rank_status(result.ranks[g], rows.X.n, rows.X.p, options.fit_intercept)
-    )
-    result.statuses[g] = status if one.converged or options.tol is None else GroupStatus.NOT_CONVERGED
+    if not one.converged and options.tol is not None:
+        result.statuses[g] = GroupStatus.NOT_CONVERGED
+        return
+    result.statuses[g] = many.rank_status(result.ranks[g], result.n_rows[g], rows.X.p, options.fit_intercept)
+    is_aliased = "aliased" in (one.summary().attrs["withheld"] or "") or getattr(one, "aliased", None)
+    if is_aliased and result.statuses[g] == GroupStatus.OK:
+        result.statuses[g] = GroupStatus.RANK_DEFICIENT

@@ -1,7 +1,6 @@
 """A least-squares fit for each run of rows, by the same steps as a single fit.
 
-Group g has the rows starts[g] to starts[g + 1]. Each writes its coefficients, twice its objective, y's spread,
-its rank, and a bound on its relative error, which is infinite until it is solved.
+Group g has the rows starts[g] to starts[g + 1].
 """
 
 import math
@@ -17,23 +16,37 @@ _AHEAD = 24  # rows
 
 
 class Fits(NamedTuple):
-    theta: Array  # (groups, k, p + 1), zeros
-    squares: Array  # (groups, k)
-    spreads: Array  # (groups, k)
-    means: Array  # (groups, 2, p + k): shift and offset
+    """An entry for each of many models."""
+
+    theta: Array  # (models, k, p + 1), zeros
+    squares: Array  # (models, k): twice the mean loss
+    spreads: Array  # (models, k): y's variance, or its mean square where there is no intercept
+    variances: Array  # (models, p): the inverse Hessian's diagonal; NaN, which stays where a column is aliased
     ranks: Array
-    errors: Array
+    errors: Array  # a bound on theta's relative error; infinite until it is solved
 
 
 class Scratch(NamedTuple):
-    block: Array
-    h: Array
-    G: Array
+    G: Array  # as `centre_products` leaves it
+    shift: Array  # (p + k,)
+    l2: Array  # (p,): this model's
     L: Array  # (p, p)
     basis: Array
     scale: Array
     x: Array
     mean: Array  # (p + k,)
+
+
+class Terms(NamedTuple):
+    """What all the models share. The arrays have an entry for each column."""
+
+    intercept: bool
+    l1: Array
+    l2: Array
+    lower: Array
+    upper: Array
+    is_standardized: Array  # by each model's own rows
+    rounding: Array
 
 
 @kernel
@@ -54,74 +67,139 @@ def gather(X: RowMajor, order: Array, out: Array) -> None:
 
 
 @helper
-def _clear(array: Array) -> None:
+def clear(array: Array) -> None:
     for j in range(array.size):
         store(array, j, 0.0)
 
 
+@helper
+def measure(X: RowMajor, Y: Array, s: Array, first: int, last: int, block: Array, h: Array, work: Scratch) -> int:
+    """Write these rows' moments to work.G and work.shift, and return the flags of `centre_products`."""
+    m, flags = len(work.shift), 0
+    clear(work.shift)
+    leading_mean(X, Y, s, first, last, block, h, work.shift)
+    for attempt in range(3):
+        for j in range(m if attempt else 0):
+            work.shift[j] += work.G[m, j]
+        clear(work.G)
+        product_sums(X, Y, s, work.shift, first, last, block, h, work.G)
+        flags = normal_equations.centre_products(work.G, work.shift)
+        if not flags & normal_equations.OFF_CENTRE:
+            break
+    return flags
+
+
+@helper
+def penalty_scale(terms: Terms, work: Scratch, j: int) -> float:
+    """Column j's standard deviation if its penalty is in those, or else one."""
+    varies = work.G[j, j] > (normal_equations.EPSILON * work.shift[j]) ** 2
+    return math.sqrt(work.G[j, j]) if terms.is_standardized[j] and varies else 1.0
+
+
+@helper
+def write_variances(L: Array, rank: int, basis: Array, scale: Array, x: Array, out: Array) -> None:
+    """For the columns in the basis: the diagonal of the inverse of the matrix that L factors."""
+    for j in range(rank):
+        total = 0.0
+        for i in range(j, rank):
+            rest = 1.0 if i == j else 0.0
+            for earlier in range(j, i):
+                rest -= L[i, earlier] * x[earlier]
+            x[i] = rest / L[i, i]
+            total += x[i] * x[i]
+        out[basis[j]] = total / scale[j] ** 2
+
+
+@helper
+def _take_off_ridge(work: Scratch, fits: Fits, g: int) -> None:
+    for a in range(fits.theta.shape[1]):
+        for j in range(len(work.l2)):
+            fits.squares[g, a] -= work.l2[j] * fits.theta[g, a, j] ** 2
+
+
+@helper
+def solve_by_cholesky(terms: Terms, work: Scratch, fits: Fits, g: int) -> None:
+    """Model g, from the moments in `work`. Its squares are negative if they have cancelled."""
+    p, G, shift = len(work.basis), work.G, work.shift
+    noise = 0.0
+    for j in range(p):
+        work.l2[j] = terms.l2[j] * penalty_scale(terms, work, j) ** 2
+    for a in range(len(shift) - p):
+        fits.spreads[g, a] = normal_equations.second_moment(G, shift, terms.intercept, p + a, p + a)
+    clear(work.L)
+    fits.ranks[g] = rank = normal_equations.scale_gram(
+        G, shift, terms.intercept, work.l2, work.L, work.basis, work.scale
+    )
+    if not normal_equations.cholesky(work.L, rank):
+        return
+    fits.errors[g] = normal_equations.solve_moments(
+        G, shift, terms.intercept, work.L, rank, work.basis, work.scale, work.x, fits.theta[g], fits.squares[g]
+    )
+    for i in range(rank):
+        j = work.basis[i]
+        noise += terms.rounding[j] ** 2 * normal_equations.second_moment(G, shift, False, j, j) / work.scale[i] ** 2
+    if fits.errors[g] * noise > normal_equations.EPSILON:  # the weakest direction may be a coarse type's rounding
+        fits.errors[g] = math.inf
+    write_variances(work.L, rank, work.basis, work.scale, work.x, fits.variances[g])
+    _take_off_ridge(work, fits, g)
+
+
+@helper
+def solve_by_qr(A: Array, terms: Terms, work: Scratch, fits: Fits, g: int) -> None:
+    """Model g, from A as `pivoting` takes it, with p spare places at the end of each line; and from its moments."""
+    p, m = len(work.basis), len(work.shift)
+    for j in range(p):
+        work.l2[j] = terms.l2[j] * penalty_scale(terms, work, j) ** 2
+        A[j, A.shape[1] - p + j] = math.sqrt(work.l2[j])
+        size = math.sqrt(normal_equations.second_moment(work.G, work.shift, False, j, j))
+        work.mean[j] = size * (1.0 if terms.rounding[j] <= normal_equations.EPSILON else math.sqrt(p))
+        work.mean[j] *= terms.rounding[j] / normal_equations.EPSILON
+    pivoting.scale_columns(A, work.mean, work.basis, work.scale)
+    for j in range(m):
+        work.mean[j] = work.shift[j] + work.G[m, j] if terms.intercept else 0.0
+    theta, squares, variances = fits.theta[g], fits.squares[g], fits.variances[g]
+    fits.ranks[g] = rank = pivoting.reflect_columns(A, as_index(0), p, work.basis, work.scale, work.x)
+    pivoting.express_in_basis(A, rank, work.scale, rank, len(A))
+    pivoting.basic_solution(A, rank, work.basis, work.mean, theta, squares)
+    fits.errors[g] = pivoting.error_estimate(A, rank, work.basis, work.scale, theta, squares, work.x)
+    write_variances(A, rank, work.basis, work.scale, work.x, variances)
+    for j in range(rank, p):
+        variances[work.basis[j]] = math.nan
+        for i in range(rank):
+            variances[work.basis[i]] = math.nan if A[j, i] else variances[work.basis[i]]
+    clear(work.L)
+    pivoting.add_dependences(A, rank, rank, p, work.L)
+    pivoting.shorten(A, rank, work.basis, work.mean, work.L, work.x, theta)
+    _take_off_ridge(work, fits, g)
+
+
 @kernel
 def fit_by_cholesky(
-    X: RowMajor, Y: Array, s: Array, starts: Array, intercept: bool, l2: Array, work: Scratch, fits: Fits
+    X: RowMajor, Y: Array, s: Array, starts: Array, terms: Terms, block: Array, h: Array, work: Scratch, fits: Fits
 ) -> int:
     """Returns the flags of `centre_products` over all the groups."""
-    m, G, all_flags = X.p + len(Y), work.G, 0
+    flags = 0
     for g in range(len(starts) - 1):
-        shift, flags = fits.means[g, 0], 0
-        if starts[g] == starts[g + 1]:
-            continue
-        leading_mean(X, Y, s, starts[g], starts[g + 1], work.block, work.h, shift)
-        for attempt in range(3):
-            for j in range(m if attempt else 0):
-                shift[j] += G[m, j]
-            _clear(G)
-            product_sums(X, Y, s, shift, starts[g], starts[g + 1], work.block, work.h, G)
-            flags = normal_equations.centre_products(G, shift)
-            if not flags & normal_equations.OFF_CENTRE:
-                break
-        all_flags |= flags
-        for j in range(m):
-            fits.means[g, 1, j] = G[m, j]
-        for a in range(len(Y)):
-            fits.spreads[g, a] = normal_equations.second_moment(G, shift, intercept, X.p + a, X.p + a)
-        _clear(work.L)
-        fits.ranks[g] = rank = normal_equations.scale_gram(G, shift, intercept, l2, work.L, work.basis, work.scale)
-        if normal_equations.cholesky(work.L, rank):
-            fits.errors[g] = normal_equations.solve_moments(
-                G, shift, intercept, work.L, rank, work.basis, work.scale, work.x, fits.theta[g], fits.squares[g]
-            )
-    return all_flags
+        if starts[g] < starts[g + 1]:
+            flags |= measure(X, Y, s, starts[g], starts[g + 1], block, h, work)
+            solve_by_cholesky(terms, work, fits, g)
+    return flags
 
 
 @kernel
 def fit_by_qr(
-    X: RowMajor, Y: Array, s: Array, starts: Array, chosen: Array, intercept: bool, l2: Array,
-    A: Array, work: Scratch, fits: Fits,
+    X: RowMajor, Y: Array, s: Array, starts: Array, terms: Terms, block: Array, h: Array, work: Scratch, fits: Fits,
+    chosen: Array, A: Array,
 ) -> None:  # fmt: skip
-    """Solve the `chosen` groups again from their rows. A has room for the longest, and p more under a penalty."""
-    p = X.p
+    """Solve the `chosen` groups again from their rows. A has room for the longest, and p more."""
+    p, m = X.p, len(work.shift)
     for g in chosen:
-        first, count, total = starts[g], starts[g + 1] - starts[g], 0.0
-        for i in range(count):
-            total += s[first + i] if len(s) else 1.0
-        _clear(A)
-        for j in range(len(A)):
-            shift, offset = (fits.means[g, 0, j], fits.means[g, 1, j]) if intercept else (0.0, 0.0)
-            work.mean[j] = shift + offset
-            for i in range(count):
+        first = starts[g]
+        measure(X, Y, s, first, starts[g + 1], block, h, work)
+        clear(A)
+        for j in range(m):
+            shift, rest = (work.shift[j], work.G[m, j]) if terms.intercept else (0.0, 0.0)
+            for i in range(starts[g + 1] - first):
                 value = X.values[(first + i) * X.stride + j] if j < p else Y[j - p, first + i]
-                A[j, i] = ((value - shift) - offset) * math.sqrt((s[first + i] if len(s) else 1.0) / total)
-            if j < p and l2[j]:
-                A[j, count + j] = math.sqrt(l2[j])
-        pivoting.scale_columns(A, work.mean, work.basis, work.scale)
-        rank = pivoting.reflect_columns(
-            A, as_index(0), p if p < A.shape[1] else A.shape[1], work.basis, work.scale, work.x
-        )
-        pivoting.express_in_basis(A, rank, work.scale, rank, len(A))
-        pivoting.basic_solution(A, rank, work.basis, work.mean, fits.theta[g], fits.squares[g])
-        fits.errors[g] = pivoting.error_estimate(
-            A, rank, work.basis, work.scale, fits.theta[g], fits.squares[g], work.x
-        )
-        fits.ranks[g] = rank
-        _clear(work.L)
-        pivoting.add_dependences(A, rank, rank, p, work.L)
-        pivoting.shorten(A, rank, work.basis, work.mean, work.L, work.x, fits.theta[g])
+                A[j, i] = ((value - shift) - rest) * math.sqrt((s[first + i] if len(s) else 1.0) / work.G[m, m])
+        solve_by_qr(A, terms, work, fits, g)

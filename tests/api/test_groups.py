@@ -61,10 +61,9 @@ def test_keys_in_several_columns_of_any_type(rng, tmp_path):
     assert_array_equal(loaded.predict(frame[["b", "a"]], frame[names[::-1]]), result.predict(frame, names))
 
 
-def test_other_losses_and_bad_input():
-    X, y, loss = problem(300, 2, "poisson")
+def test_groups_of_one_class_and_bad_input():
+    X, y, _ = problem(300, 2, "poisson")
     keys = np.arange(300) % 3
-    assert_each_equals_fit(fastgd.fit_groups(X, y, keys, **loss), X, y, keys, **loss)
     with pytest.warns(fastgd.ConvergenceWarning, match="1 of 3 groups"):
         assert fastgd.fit_groups(X, (y > 0) & (keys > 0), keys, loss="log_loss").summary()["status"].tolist() == [
             "one class",
@@ -86,3 +85,40 @@ def test_integer_keys_keep_their_values_and_type(keys):
     coef = fastgd.fit_groups(X, y, groups).coef
     assert (coef.index.tolist(), coef.index.dtype) == (keys.tolist(), keys.dtype)
     assert_allclose(coef, [fastgd.fit(X[groups == key], y[groups == key]).coef for key in keys])
+
+
+@pytest.mark.parametrize("kind", ["squared_error", "huber", "poisson", "binary", "softmax"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"alpha": 0.05, "standardize": True, "sample_weight": np.arange(900) % 4},
+        {"alpha": 0.03, "l1_ratio": 0.7, "penalty_factor": [1, 0, 2]},
+        {"bounds": (0, [1, 1, 0.1]), "fit_intercept": False},
+    ],
+)
+def test_every_smooth_loss_and_penalty_is_compiled(kind, options, monkeypatch):
+    X, y, loss = problem(900, 3, kind)
+    X, keys = X * [1, 100, 1] + [0, 0, 3], np.arange(900) % 5
+    with monkeypatch.context() as patch:
+        patch.delattr("fastgd.api.groups.fit_source")
+        result = fastgd.fit_groups(X, y, keys, **loss, **options)
+    for key in range(5):
+        own = {name: value[keys == key] if name == "sample_weight" else value for name, value in options.items()}
+        one = fastgd.fit(X[keys == key], y[keys == key], tol=1e-11, **loss, **own)
+        predict = "predict" if one.classes is None else "predict_proba"  # softmax's coefficients need not be unique
+        assert_allclose(getattr(result, predict)(X, np.full(900, key)), getattr(one, predict)(X), rtol=1e-8, atol=1e-8)
+
+
+def test_hard_groups_get_what_fit_gives():
+    X, y, loss = problem(500, 2, "binary")
+    keys = np.repeat(["collinear", "fine", "partly separable", "separable", "wild"], 100)
+    X[:100, 1], y[300:400] = 3 * X[:100, 0], X[300:400, 0] > 0
+    X[200:300, 1] = (y[200:300] == 1) & (np.arange(100) < 20)
+    X[400, 0], y[400] = 1e15 * np.sign(fastgd.fit(X[401:], y[401:], **loss).coef[0]), 1
+    with pytest.warns(fastgd.ConvergenceWarning, match="2 of 5 groups"):
+        result = fastgd.fit_groups(X, y, keys, **loss)
+    assert result.summary()["status"].tolist() == ["rank deficient", "ok", "not converged", "not converged", "ok"]
+    assert_array_equal(result.predict(X[300:400], keys[300:400]), y[300:400])
+    for own in slice(100), slice(400, 500):
+        assert_allclose(result.coef.loc[keys[own][0]], fastgd.fit(X[own], y[own], **loss).coef, rtol=1e-7)
