@@ -36,6 +36,8 @@ def shortfall(outcome: Outcome, options: Options) -> str:
                 f"{family.separation}{_listed(list(dict.fromkeys(names)))}, so the optimum lies at infinity and the "
                 "fit stopped at a finite model; a small alpha gives a unique one"
             )
+        case Status.INEXACT if outcome.problem.source.repeatable:
+            return "lstsq did not converge: the categories are too weakly connected; a small alpha would help"
         case Status.INEXACT:
             return (
                 "these columns are too ill-conditioned for one pass to give trustworthy digits; "

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data.inputs import prepare, real_array
-from ..data.partitions import Partitions, is_dask
+from ..data.arrays import real_array
+from ..data.inputs import conform, prepare
+from ..data.parts import is_dask
 from ..data.rows import Description, Source
 from ..data.stream import Stream
 from ..errors import warn
@@ -23,6 +24,7 @@ from ..solvers.driver import is_slow_and_watched
 from ..solvers.prepare import prepare_problem
 from ..solvers.solve import Attempt, Outcome, solve
 from ..solvers.status import Status
+lazy from ..data.partitions import Partitions
 lazy from ..solvers.sgd import check_replay
 lazy from .failures import divergence, shortfall
 
@@ -81,11 +83,14 @@ def fit_stream(chunks: Any, **options: Any) -> FitResult:
     return fit_source(stream, replace(checked, progress=False), settings)
 
 
-def make_source(X: Any, y: ArrayLike, options: Options) -> Source:
+def make_source(X: Any, y: ArrayLike, options: Options, for_estimator: bool = False) -> Source:
     """Also turns an array given as `options.sampling` into checked positions among the rows that are kept."""
     if type(X) is not np.ndarray and is_dask(X):
-        return Partitions(X, y, options.sample_weight, options)
-    rows, kept = prepare(X, y, options.sample_weight, options, options.resume and options.resume.description.schema)
+        return Partitions(X, y, options.sample_weight, options, for_estimator)
+    earlier = options.resume and options.resume.description
+    rows, kept = prepare(X, y, options.sample_weight, options, earlier and earlier.schema, for_estimator=for_estimator)
+    if earlier and (earlier.n_inputs, earlier.n_targets) == (rows.description.n_inputs, rows.description.n_targets):
+        rows = conform(rows, earlier)  # otherwise `read_start` says what differs
     if options.replays:
         order = check_replay(options.sampling, rows.X.n + rows.dropped)
         if kept is not None:

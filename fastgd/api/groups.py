@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..data.inputs import prepare
 from ..data.keys import number_keys, split_off_keys
-from ..data.partitions import is_dask
+from ..data.parts import is_dask
 from ..data.rows import Rows
 from ..errors import DivergenceError, warn
 from ..kernels.groups import Fits, Terms
@@ -70,7 +70,7 @@ def fit_groups(X: Any, y: ArrayLike, groups: Any, **options: Any) -> GroupsResul
         _fit_one(rows.take(order[starts[g] : starts[g + 1]]), checked, settings, result, g)
     if (failed := int((result.statuses >= GroupStatus.NOT_CONVERGED).sum())) and checked.tol is not None:
         warn(f"{failed:,} of {count:,} groups did not converge or could not be fitted; summary() has each one's status")
-    return result
+    return many.finish(result, rows, checked)
 
 
 def _set_aside(codes: Array, count: int, rows: Rows, options: Options) -> tuple[Array, int]:

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data.rows import Description
+from ..data.finishing import finish_model
+from ..data.rows import Description, Rows
 from ..kernels.groups import Fits, Terms
 from ..kernels.simd import Array
 from ..limits import require_memory
+from ..linalg.moments import take_moments
 from ..model.options import Options
 from ..objectives.penalties import build_penalty
 from ..results.groups import GroupsResult, GroupStatus
@@ -60,6 +62,18 @@ def record(result: GroupsResult, fits: Fits, ranks: Array, is_solved: Array, has
         result.r_squared = np.where(is_solved, explained.mean(axis=1), np.nan)
     statuses = rank_status(ranks, result.n_rows, result.description.p, has_intercept)
     np.copyto(result.statuses, statuses, where=is_solved)
+
+
+def finish(result: GroupsResult, rows: Rows, options: Options) -> GroupsResult:
+    """Settle what the objective leaves open about categories. An unseen level stands for the mix in all the rows."""
+    description = rows.description
+    if description.schema and description.schema.categories:
+        moments = take_moments(rows, False)
+        penalty = build_penalty(options, description, moments)
+        lines = result.parameters.reshape(-1, description.p + 1)
+        lines, result.description = finish_model(lines, description, moments.mean, penalty, options)
+        result.parameters = lines.reshape(result.parameters.shape)
+    return result
 
 
 def rank_status(ranks: Array, n_rows: Array, p: int, has_intercept: bool) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data.inputs import real_array
+from ..data.arrays import real_array
 from ..errors import DivergenceError, warn
 from ..kernels.simd import Array
 from ..limits import require_memory

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from ..data.inputs import prepare
 from ..data.matrices import frozen
-from ..data.partitions import is_dask
+from ..data.parts import is_dask
 from ..data.rows import Rows
-from ..data.schema import is_pandas
+from ..data.series import is_pandas
 from ..kernels.simd import Array
 from ..limits import require_memory
 from ..linalg.moments import take_moments
@@ -59,7 +59,7 @@ def fit_rolling(X: Any, y: ArrayLike, window: int | None, **options: Any) -> Gro
     fits = least_squares_by_window(rows, window and int(window), terms)
     plain = least_squares_by_window(rows, window and int(window), many.without_ridge(terms)) if terms.l2.any() else fits
     many.record(result, fits, plain.ranks, result.n_rows > 0, terms.intercept)
-    return result
+    return many.finish(result, rows, checked)
 
 
 def _read_options(given: dict[str, Any]) -> Options:

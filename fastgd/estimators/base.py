@@ -2,6 +2,8 @@
 
 import inspect
 import operator
+import sys
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,23 +13,32 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array
 
 from ..api.fit import fit_problem, make_source
-from ..data.inputs import aligned
+from ..data.arrays import real_array
+from ..data.frames import as_frame, is_frame
+from ..data.inputs import conform
 from ..data.matrices import is_sparse
-from ..data.partitions import is_dask
-from ..data.rows import Description
-from ..data.schema import is_frame, is_pandas
+from ..data.parts import is_dask
+from ..data.rows import Rows, Source
 from ..kernels.simd import Array
 from ..model.families import FAMILIES
 from ..model.options import FIELDS, Options, Settings, check_option, parse_options
 from ..results.fit_result import FitResult
-from ..results.prediction import from_scores, linear_scores
+from ..results.prediction import Offset, predict_response
 from ..solvers.prepare import prepare_problem
 from .early_stopping import fit_with_early_stopping
 from .online.partial_fit import History
+from .scoring import Scored
 
 _ARGUMENTS_OF_FIT = ("sample_weight", "coef_init", "intercept_init", "resume")
+_NAMED_BY = {"sample_weight": "weight_column", "offset": "offset", "cluster": "cluster"}  # constructor parameters
 FIT_DEFAULTS = {name: field.default for name, field in FIELDS.items() if name not in _ARGUMENTS_OF_FIT}
-OWN_DEFAULTS = {"warm_start": False, "early_stopping": False, "validation_fraction": 0.1, "n_iter_no_change": 5}
+OWN_DEFAULTS = {
+    "weight_column": None,
+    "warm_start": False,
+    "early_stopping": False,
+    "validation_fraction": 0.1,
+    "n_iter_no_change": 5,
+}
 _read_fit_options = operator.attrgetter(*FIT_DEFAULTS)
 
 
@@ -40,11 +51,16 @@ def _checked_X(X: Any) -> Any:
     return check_array(X, ensure_all_finite=False, accept_sparse=True)
 
 
+def _dense(y: Any) -> Array:
+    return y.toarray() if is_sparse(y) else np.asarray(y)
+
+
 class GDEstimator(BaseEstimator):
     _defaults: ClassVar[dict[str, Any]]
     _takes_labels: ClassVar[bool]
     _history: History
     _parsed: tuple[tuple[Any, ...], Options, Settings]  # the parameters of the last batch, and what they came to
+    weight_column: str | None
     warm_start: bool
     early_stopping: bool
     validation_fraction: float
@@ -81,26 +97,42 @@ class GDEstimator(BaseEstimator):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         return y
 
-    def _weights(self, X: Any, y: Any, sample_weight: Any, is_partial: bool = False) -> Any:
-        return sample_weight
+    def _by_name(self, argument: str, given: ArrayLike | None) -> ArrayLike | str | None:
+        """The array that a method was given, or else the column that the constructor names."""
+        parameter = _NAMED_BY[argument]
+        name = getattr(self, parameter, None)
+        if not all(isinstance(part, str | None) for part in (name if isinstance(name, list | tuple) else [name])):
+            raise TypeError(f"{parameter} must name a column of X; pass an array to fit, as {argument}=")
+        if isinstance(given, str):
+            raise TypeError(f"{argument} must be an array; name a column in the constructor, as {parameter}={given!r}")
+        if given is not None and name is not None:
+            raise ValueError(f"{parameter} names the column {name!r}, so {argument} cannot be given as well")
+        return name if given is None else given
+
+    def _weighted(self, X: Any, y: Any, weights: Any, is_partial: bool = False) -> tuple[Any, Any]:
+        """X and the weights, with those of the classes where they are given."""
+        return X, weights
+
+    def _balanced(self, source: Source, options: Options) -> Source:
+        return source
 
     def fit(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, coef_init: ArrayLike | None = None,
-        intercept_init: Any = None,
+        intercept_init: Any = None, offset: ArrayLike | None = None, cluster: ArrayLike | None = None,
     ) -> Self:  # fmt: skip
         """Fit as `fastgd.fit` does, from scratch unless `warm_start` is set."""
         X, y = _checked_X(X), self._checked_y(y)
         if self._takes_labels and np.ndim(intercept_init) == 1 and len(intercept_init) == 1:
             intercept_init = intercept_init[0]
-        weights = self._weights(X, y, sample_weight)
-        options, settings = self._options(
-            _read_fit_options(self), sample_weight=weights, coef_init=coef_init, intercept_init=intercept_init
-        )
+        X, weights = self._weighted(X, y, self._by_name("sample_weight", sample_weight))
+        given = {"sample_weight": weights, "coef_init": coef_init, "intercept_init": intercept_init}
+        given |= {"offset": self._by_name("offset", offset), "cluster": self._by_name("cluster", cluster)}
+        options, settings = self._options(_read_fit_options(self), **{k: v for k, v in given.items() if v is not None})
         if self.early_stopping and options.solver == "auto":
             options.solver = "sgd"
-        source = make_source(X, y, options)
+        source = self._balanced(make_source(X, y, options, for_estimator=True), options)
         if self.warm_start and self.__sklearn_is_fitted__() and coef_init is None and options.solver != "lstsq":
-            self._start_warm(source.description, options)
+            source = self._start_warm(source, options)
         if self.early_stopping:
             patience = self.n_iter_no_change
             result, moments = fit_with_early_stopping(source, options, settings, self.validation_fraction, patience)
@@ -111,8 +143,8 @@ class GDEstimator(BaseEstimator):
         self._remember(History(result, moments))
         return self
 
-    def _start_warm(self, now: Description, options: Options) -> None:
-        earlier = self.result_
+    def _start_warm(self, source: Source, options: Options) -> Source:
+        earlier, now = self.result_, source.description
         has_other_columns = earlier.description.p != now.p or (
             earlier.description.schema and now.schema and earlier.feature_names != now.feature_names
         )
@@ -120,14 +152,15 @@ class GDEstimator(BaseEstimator):
             raise ValueError("warm_start needs the same columns, levels and classes as the last fit")
         options.coef_init = earlier.parameters[:, :-1]
         options.intercept_init = earlier.parameters[:, -1] * options.fit_intercept
+        return conform(source, earlier.description) if isinstance(source, Rows) else source
 
     def _remember(self, history: History) -> None:
         self._history = history
         description = history.description
         assert description is not None
-        self.n_features_in_ = len(description.schema.names) if description.schema else description.p
+        self.n_features_in_ = description.n_inputs
         self.__dict__.pop("feature_names_in_", None)
-        if description.schema:
+        if description.schema and description.schema.is_named:
             self.feature_names_in_ = np.array(description.schema.names, object)
 
     def _check_width(self, X: Any) -> None:
@@ -137,7 +170,9 @@ class GDEstimator(BaseEstimator):
                 "as input"
             )
 
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Array | None = None) -> Self:
+    def _partial_fit(
+        self, X: Any, y: Any, sample_weight: Any, offset: ArrayLike | None, classes: Array | None = None
+    ) -> Self:
         X, y = _checked_X(X), self._checked_y(y)
         parameters, parsed = _read_fit_options(self), self.__dict__.get("_parsed")
         if parsed is None or not all(map(operator.is_, parameters, parsed[0])):
@@ -147,7 +182,10 @@ class GDEstimator(BaseEstimator):
         if is_fitted := self.__sklearn_is_fitted__():
             self._check_width(X)
         history = self._history if is_fitted else History()
-        history.learn(X, y, self._weights(X, y, sample_weight, is_partial=True), classes, *parsed[1:])
+        _, options, settings = parsed
+        X, weights = self._weighted(X, y, self._by_name("sample_weight", sample_weight), is_partial=True)
+        options.offset = self._by_name("offset", offset)  # this batch's
+        history.learn(X, y, weights, classes, options, settings)
         self._parsed = parsed
         if not is_fitted:
             self._remember(history)
@@ -187,42 +225,59 @@ class GDEstimator(BaseEstimator):
     def n_iter_(self) -> int:
         return max(self.result_.n_iter, 1)
 
-    def _scores(self, X: Any) -> Array:
-        """As scikit-learn expects, NaN in an array is an error; a frame's incomplete rows get missing predictions."""
+    @property
+    def penalty(self) -> str | None:
+        """In scikit-learn's words: `SelectFromModel` reads it."""
+        if not self.alpha:
+            return None
+        return {0: "l2", 1: "l1"}.get(self.l1_ratio, "elasticnet")
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For each input column, the sizes of its coefficients added up over levels and outputs."""
+        result = self.result_
+        sizes = np.abs(result.parameters[:, :-1]).sum(axis=0)
+        return np.bincount(result.description.inputs(), sizes, self.n_features_in_)
+
+    def _coefficients(self) -> Array:
+        """(k, p). scikit-learn's selectors would take them for one to a column, and pick the wrong columns or fail."""
+        result = self.result_
+        is_encoded = result.description.schema and not np.array_equal(
+            result.description.inputs(), range(self.n_features_in_)
+        )
+        if is_encoded and sys._getframe(2).f_globals["__name__"].startswith("sklearn.feature_selection"):
+            raise ValueError(
+                "coef_ has an entry for each level or gap, so it cannot rank X's columns; "
+                "pass importance_getter='feature_importances_'"
+            )
+        return result.parameters[:, :-1]
+
+    def _predict(self, predictor: Callable[..., Array], X: Any, offset: Offset) -> Array:
         result, X = self.result_, _checked_X(X)
         self._check_width(X)
-        return linear_scores(
-            result.description, result.parameters, X, self.n_jobs, is_strict=self.missing == "raise" and not is_frame(X)
-        )
+        is_strict = self.missing == "raise"
+        return predictor(result.description, result.family, result.parameters, X, offset, self.n_jobs, is_strict)
 
-    def predict(self, X: Any) -> Any:
-        result = self.result_
-        return (
-            result.predict(X)
-            if type(X) is not np.ndarray and is_dask(X)
-            else from_scores(result.description, result.family, self._scores(X))
-        )
+    def predict(self, X: Any, offset: Offset = None) -> Array:
+        return self._predict(predict_response, X, offset)
 
-    def _score(self, metric: Any, X: Any, y: Any, sample_weight: Any) -> float:
-        """On the rows that `fit` would use, matched as it would match them."""
-        index = X.index if is_pandas(X) else None
-        y, weights = np.asarray(aligned(y, index, "y")), aligned(sample_weight, index, "sample_weight")
-        predicted, weights = np.asarray(self.predict(X)), None if weights is None else np.asarray(weights)
-        if self.missing == "drop" and len(y) == len(predicted):
-            import pandas
+    def _scored_rows(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, offset: Offset) -> Scored:
+        """Those that `fit` would use."""
+        frame = None if is_dask(X) else as_frame(X)
 
-            kept = ~(
-                pandas.isna(y).reshape(len(y), -1).any(axis=1) | pandas.isna(predicted).reshape(len(y), -1).any(axis=1)
-            )
-            y, predicted, weights = y[kept], predicted[kept], None if weights is None else weights[kept]
-        y, predicted = (np.array(part.tolist()) if part.dtype == object else part for part in (y, predicted))
-        if predicted.dtype == object or (predicted.dtype.kind == "f" and np.isnan(predicted).any()):
-            raise ValueError("some rows have a missing value or an unseen level; set missing='drop' to score the rest")
-        return float(metric(y, predicted, sample_weight=weights))
+        def by_row(given: ArrayLike | str | None, name: str) -> Array | None:
+            if isinstance(given, str):
+                given = X[given] if frame is None or given not in frame.names else frame.column(given).numbers()
+            return None if given is None else real_array(np.asarray(given), name)
+
+        predicted = np.asarray(self.predict(X, offset))
+        weights = by_row(self._by_name("sample_weight", sample_weight), "sample_weight")
+        scored = Scored(_dense(y), predicted, weights, by_row(self.offset if offset is None else offset, "offset"))
+        return scored if self.missing == "raise" else scored.complete()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing == "drop"
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing != "raise"
         tags.target_tags.multi_output = not self._takes_labels
         tags.target_tags.positive_only = self.loss in FAMILIES and FAMILIES[self.loss].lowest_target >= 0
         return tags

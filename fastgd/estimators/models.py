@@ -3,16 +3,21 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import column_or_1d, compute_class_weight
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from ..data.inputs import aligned, read_labels, read_weights
-from ..data.partitions import is_dask, map_rows
-from ..data.schema import is_pandas
+from ..data.keys import split_off_keys
+from ..data.matrices import frozen
+from ..data.parts import is_dask
+from ..data.rows import Rows, Source
+from ..data.targets import read_labels, read_weights
 from ..kernels.simd import Array
-from ..model.families import LogLoss
+from ..model.families import FAMILIES, LogLoss
+from ..model.options import Options
+from ..results.prediction import Offset, predict_probabilities, predict_scores
 from .base import FIT_DEFAULTS, OWN_DEFAULTS, GDEstimator
 
 
@@ -23,6 +28,8 @@ class GDRegressor(RegressorMixin, GDEstimator):
     ----------
     **options
         Those of `fastgd.fit`, other than the weights and the start, which are arguments of `fit`.
+    weight_column, offset, cluster : str
+        Columns of a DataFrame X that hold those, and are then not features. Arrays go to `fit`.
     warm_start : bool
         Start `fit` from the last coefficients.
     early_stopping : bool
@@ -32,27 +39,32 @@ class GDRegressor(RegressorMixin, GDEstimator):
     Attributes
     ----------
     result_ : FitResult
-    coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
+    coef_, intercept_, n_iter_, feature_importances_, n_features_in_, feature_names_in_
     """
 
     _defaults = FIT_DEFAULTS | OWN_DEFAULTS
     __module__ = "fastgd"  # so that a pickle names nothing that could move
     _takes_labels = False
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: ArrayLike | None = None
+    ) -> Self:
         """Learn from one more batch, of any size."""
-        return self._partial_fit(X, y, sample_weight)
+        return self._partial_fit(X, y, sample_weight, offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R²."""
-        return self._score(r2_score, X, y, sample_weight)
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: ArrayLike | None = None
+    ) -> float:
+        """R² or, for the log-link losses and the quantile, D². The baseline includes any offset."""
+        return self._scored_rows(X, y, sample_weight, offset).explained(self.result_.families)
 
     @property
     def coef_(self) -> Array:
-        return self.result_.coef
+        coef = self._coefficients()
+        return coef[0] if self.result_.description.flat_target else coef
 
     @property
-    def intercept_(self) -> Any:
+    def intercept_(self) -> float | Array:
         return self.result_.intercept
 
 
@@ -79,68 +91,94 @@ class GDClassifier(ClassifierMixin, GDEstimator):
     def _checked_y(self, y: Any) -> Any:
         if is_dask(super()._checked_y(y)):
             return y
-        y = y if getattr(y, "ndim", 0) == 1 else column_or_1d(y, warn=True)
-        if y.dtype.kind == "f" and (np.isfinite(y) & (y != np.floor(y))).any():
+        y = y if hasattr(y, "shape") else np.asarray(y) if np.ndim(y) == 2 else column_or_1d(y)
+        if len(y.shape) == 2 and y.shape[1] > 1:  # several labels a row
+            return y
+        y = y if len(y.shape) == 1 else column_or_1d(y, warn=True)
+        if getattr(y.dtype, "kind", None) == "f" and (np.isfinite(y) & (y != np.floor(y))).any():
             check_classification_targets(y[np.isfinite(y)])
         return y
 
-    def _weights(self, X: Any, y: Any, sample_weight: Any, is_partial: bool = False) -> Any:
+    def _weighted(self, X: Any, y: Any, weights: Any, is_partial: bool = False) -> tuple[Any, Any]:
         if self.class_weight is None:
-            return sample_weight
+            return X, weights
         if is_dask(y) or (is_partial and self.class_weight == "balanced"):
             raise ValueError(
                 "this class_weight needs all of y in memory; pass the weights as a dict, or for Dask as sample_weight"
             )
-        index = X.index if is_pandas(X) else y.index if is_pandas(y) else None
-        classes, numbers = read_labels(aligned(y, index, "y"))
-        weights = read_weights(
-            aligned(1.0 if sample_weight is None else sample_weight, index, "sample_weight"), len(numbers)
-        )
-        codes = np.nan_to_num(numbers).astype(np.intp)
+        if len(y.shape) > 1:
+            raise ValueError("class_weight needs one label a row; weigh the rows with sample_weight")
         if self.class_weight == "balanced":
-            totals = np.bincount(codes, np.nan_to_num(weights * (numbers >= 0)), len(classes))
-            return weights * (totals.sum() / len(classes) / np.where(totals > 0, totals, 1.0))[codes]
-        if is_partial:
-            return weights * np.array([self.class_weight.get(label, 1.0) for label in classes.tolist()])[codes]
-        return weights * compute_class_weight(self.class_weight, classes=classes, y=classes)[codes]
+            return X, weights
+        if isinstance(weights, str):
+            X, (weights,) = split_off_keys(X, weights)
+        classes, numbers = read_labels(y)
+        if is_partial:  # a batch may lack some of the classes
+            factors = np.array([self.class_weight.get(label, 1.0) for label in classes.tolist()])
+        else:
+            factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
+        weights = read_weights(1.0 if weights is None else weights, len(numbers))
+        return X, weights * factors[np.nan_to_num(numbers).astype(np.intp)]
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def _balanced(self, source: Source, options: Options) -> Source:
+        """The classes are counted on the rows that are kept."""
+        if self.class_weight != "balanced":
+            return source
+        assert isinstance(source, Rows)
+        codes, weights = source.Y[0].astype(np.intp), source.weights_or_ones()
+        totals = np.bincount(codes, weights)
+        return source.with_response(weights=frozen(weights * (totals.mean() / totals)[codes]))
+
+    def partial_fit(
+        self, X: Any, y: ArrayLike, classes: ArrayLike | None = None, sample_weight: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+    ) -> Self:  # fmt: skip
         """Learn from one more batch. The first call must list all the `classes`."""
-        known = self._history.description.classes if self.__sklearn_is_fitted__() else None
+        description = self._history.description if self.__sklearn_is_fitted__() else None
+        known = description and description.classes
         listed = known if classes is None else read_labels(classes)[0]
+        if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+            listed = np.arange(2)
         if listed is None or len(listed) < 2:
             raise ValueError("classes must be passed on the first call to partial_fit, and list two or more labels")
         if known is not None and listed is not known and not np.array_equal(known, listed):
             raise ValueError(
                 f"classes={listed.tolist()!r:.100} is not the same as on the last call, {known.tolist()!r:.100}"
             )
-        return self._partial_fit(X, y, sample_weight, listed)
+        return self._partial_fit(X, y, sample_weight, offset, listed)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, offset: ArrayLike | None = None
+    ) -> float:
         """Accuracy."""
-        return self._score(accuracy_score, X, y, sample_weight)
+        return self._scored_rows(X, y, sample_weight, offset).accuracy()
 
     @property
-    def classes_(self) -> Any:
-        return self.result_.classes
+    def classes_(self) -> Array:
+        """Of several labels a row, their columns' numbers."""
+        description = self.result_.description
+        assert description.classes is not None
+        return description.classes if description.n_targets == 1 else np.arange(description.n_targets)
 
     @property
     def coef_(self) -> Array:
-        return self.result_.parameters[:, :-1]
+        return self._coefficients()
 
     @property
     def intercept_(self) -> Array:
         return self.result_.parameters[:, -1]
 
-    def decision_function(self, X: Any) -> Any:
-        if is_dask(X):
-            return map_rows(self.decision_function, X, self.result_.coef.shape[:-1])
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+    def decision_function(self, X: Any, offset: Offset = None) -> Array:
+        return self._predict(predict_scores, X, offset)
 
-    def predict_proba(self, X: Any) -> Any:
-        return self.result_.predict_proba(X) if is_dask(X) else self.result_.family.probabilities(self._scores(X))
+    def _has_probabilities(self) -> bool:
+        return self.loss not in FAMILIES or getattr(FAMILIES[self.loss], "has_probabilities", True)
 
-    def predict_log_proba(self, X: Any) -> Any:
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any, offset: Offset = None) -> Array:
+        return self._predict(predict_probabilities, X, offset)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any, offset: Offset = None) -> Array:
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return np.log(self.predict_proba(X, offset))

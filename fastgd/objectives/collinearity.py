@@ -30,17 +30,22 @@ def find_rotation(problem: Problem, thoroughly: bool = False) -> Rotation | None
         return None
     curvature = max(1.0, problem.family.typical_curvature(float(moments.mean[p:].max())))
     if thoroughly:
-        is_worth_it = not _checks_all(problem) and p < moments.count and moments.count * p * p < THOROUGH_PRODUCTS
+        size = _n_numeric(problem)
+        is_worth_it = not _checks_all(problem) and size < moments.count and moments.count * size**2 < THOROUGH_PRODUCTS
         return _rotate_collinear(problem, curvature, takes_all=True) if is_worth_it else None
-    may_be_wide = problem.source.in_memory and not (moments.full or penalty.has_kinks)
+    may_be_wide = problem.source.in_memory and not (moments.full or penalty.has_kinks or problem.description.categories)
     if may_be_wide and penalty.ridge and (rotation := into_row_space(problem, penalty.ridge / curvature)):
         return rotation
     return _rotate_collinear(problem, curvature, _checks_all(problem))
 
 
+def _n_numeric(problem: Problem) -> int:
+    return problem.description.p - sum(map(len, problem.description.categories))
+
+
 def _checks_all(problem: Problem) -> bool:
     """Whether every column is looked at unasked. Many sparse ones would have to be walked as dense."""
-    return problem.description.p <= FEW_COLUMNS or (problem.moments.full and problem.description.layout.is_dense)
+    return _n_numeric(problem) <= FEW_COLUMNS or (problem.moments.full and problem.description.layout.is_dense)
 
 
 def _suspects(problem: Problem, curvature: float, takes_all: bool) -> Array:
@@ -50,6 +55,8 @@ def _suspects(problem: Problem, curvature: float, takes_all: bool) -> Array:
     spread = variance if problem.has_intercept else variance + squared_mean
     ridge = None if penalty.has_kinks else penalty.ridge
     can_rotate = spread > 0 if ridge is not None else (spread > 0) & penalty.unpenalised
+    for category in problem.description.categories:  # their dependences are exact
+        can_rotate[category.start : category.stop] = False
     if takes_all:
         columns = can_rotate.nonzero()[0]
     else:

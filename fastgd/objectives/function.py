@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data.inputs import real_array
+from ..data.arrays import real_array
 from ..kernels.normal_equations import EPSILON
 from ..kernels.passes import GRADIENT
 from ..kernels.simd import Array

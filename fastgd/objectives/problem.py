@@ -43,12 +43,14 @@ class Problem:
             mean = float(moments.typical[0, index])
             variance = float(moments.typical[1, index]) ** 2
         spread = variance if self.has_intercept else variance + mean * mean
-        return Target(mean, variance, spread, self._class_shares(), moments.lightest / moments.total)
+        return Target(mean, variance, spread, self._class_shares(mean), moments.lightest / moments.total)
 
-    def _class_shares(self) -> Array | None:
+    def _class_shares(self, mean: float) -> Array | None:
         classes, weights = self.description.classes, self.moments.class_weights
         if classes is None or weights is None:
             return None
+        if self.description.n_targets > 1:  # each is a label of its own, which may be in no row or in all
+            return np.clip([1 - mean, mean], 1e-12, 1 - 1e-12)
         return np.array([weights[label] for label in classes.tolist()]) / self.moments.total
 
     def on(self, source: Source, penalty: Penalty, full: bool) -> Problem:

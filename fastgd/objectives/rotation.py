@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data.matrices import DenseMatrix
-from ..data.rows import Rows, Source, mapped
+from ..data.rows import Description, Rows, Source, mapped
 from ..data.sparse import append_columns
+from ..data.tables import selected_categories
 from ..kernels.simd import Array
 from ..model.penalty import Penalty
 from .glm import LinearObjective
@@ -47,6 +48,15 @@ class ColumnRotation:
         return rows.with_columns(append_columns(rows.X.select(self.kept), Z) if len(self.kept) else DenseMatrix(Z))
 
 
+def selected(description: Description, columns: Array) -> Description:
+    """Of chunks, what `Rows.select` will make of each."""
+    categories = selected_categories(description.categories, columns)
+    is_dense = not len(columns) or (description.categories and not categories)
+    rounding = None if description.rounding is None else description.rounding[columns]
+    layout = DenseMatrix if is_dense else description.layout
+    return replace(description, p=len(columns), schema=None, layout=layout, rounding=rounding, categories=categories)
+
+
 class Basis(Rotation):
     """Some columns rotated. They must share one L2 strength, and have no kinks."""
 
@@ -54,8 +64,7 @@ class Basis(Rotation):
         self.rotation = rotation
         self.p = given.description.p
         alike = np.append(rotation.kept, rotation.columns[: rotation.Q.shape[1]])
-        layout = given.description.layout if len(rotation.kept) else DenseMatrix
-        description = replace(given.description, p=len(alike), schema=None, layout=layout, rounding=None)
+        description = replace(selected(given.description, rotation.kept), p=len(alike), rounding=None)
         super().__init__(given, rotated or mapped(given.source, rotation, description), given.penalty.select(alike))
 
     def rotated(self, parameters: Array) -> Array:

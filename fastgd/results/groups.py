@@ -3,16 +3,16 @@
 import enum
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 lazy import pandas
 
-from ..data.keys import key_index, split_off_keys
+from ..data.design import read_design
+from ..data.keys import Keys, key_index, split_off_keys
 from ..data.rows import Description
 from ..kernels.simd import Array
 from ..model.families import Family
-from .prediction import from_scores, model_matrix, report_missing
+from .prediction import Offset, from_scores
 from .storage import Model
 
 
@@ -37,7 +37,7 @@ class GroupsResult(Model):
     description: Description
     family: Family
     keys: list[Array]
-    key_names: list[Any]
+    key_names: list[str | None]
     n_rows: Array
     ranks: Array  # -1 where unknown
     r_squared: Array  # averaged over targets; NaN but for squared error
@@ -51,30 +51,30 @@ class GroupsResult(Model):
         return self.family.name
 
     @functools.cached_property
-    def groups(self) -> Any:
+    def groups(self) -> pandas.Index:
         return key_index(self.keys, self.key_names)
 
     @property
     def feature_names(self) -> list[str]:
         return self.description.feature_names
 
-    @property
-    def coef(self) -> Any:
-        """A DataFrame with a row for each group; its columns gain a level for several targets or classes."""
-        names, flat = self.feature_names, self.parameters[:, :, :-1].reshape(len(self.parameters), -1)
-        columns = (
-            names
-            if self.parameters.shape[1] == 1
-            else pandas.MultiIndex.from_product([self.description.output_names, names])
-        )
-        return pandas.DataFrame(flat, self.groups, columns)
+    def _by_feature(self, values: Array) -> pandas.DataFrame:
+        columns: list[str] | pandas.Index = self.feature_names
+        if values.shape[1] > 1:
+            columns = pandas.MultiIndex.from_product([self.description.output_names, columns])
+        return pandas.DataFrame(values.reshape(len(values), -1), self.groups, columns)
 
     @property
-    def intercept(self) -> Any:
+    def coef(self) -> pandas.DataFrame:
+        """A row for each group; the columns gain a level for several targets or classes."""
+        return self._by_feature(self.parameters[:, :, :-1])
+
+    @property
+    def intercept(self) -> pandas.Series | pandas.DataFrame:
         table = pandas.DataFrame(self.parameters[:, :, -1], self.groups, self.description.output_names)
         return table.iloc[:, 0].rename("intercept") if table.shape[1] == 1 else table
 
-    def summary(self) -> Any:
+    def summary(self) -> pandas.DataFrame:
         """Each group's ``n_rows``, ``rank``, ``r_squared`` and ``status``."""
         ranks = self.ranks if self.ranks.min() >= 0 else pandas.arrays.IntegerArray(self.ranks, self.ranks < 0)
         columns = {
@@ -85,32 +85,30 @@ class GroupsResult(Model):
         }
         return pandas.DataFrame(columns, self.groups)
 
-    def _scores(self, X: Any, groups: Any) -> Array:
+    def _scores(self, X: object, groups: Keys, offset: Offset) -> Array:
         X, columns = split_off_keys(X, groups)
         if len(columns) != len(self.keys):
             raise ValueError(f"groups has {len(columns)} key columns, but the model has {len(self.keys)}")
         if set(names := [column.name for column in columns]) == set(self.key_names) and len(set(names)) == len(names):
             columns = [columns[names.index(name)] for name in self.key_names]
         codes = self.groups.get_indexer(key_index(columns, self.key_names))
-        matrix, unknown, causes = model_matrix(self.description, X)
-        scores = np.empty((matrix.n, self.parameters.shape[1]))
-        for part, slab in matrix.slabs():
+        design = read_design(self.description, X, offset)
+        scores = np.empty((design.n, self.parameters.shape[1]))
+        for part, slab in design.slabs():
             theta = self.parameters.take(codes[part], axis=0)
             scores[part] = np.einsum("ikj,ij->ik", theta[:, :, :-1], slab) + theta[:, :, -1]
         if (unfitted := (codes < 0) | np.isnan(self.parameters[:, 0, -1])[codes]).any():
+            scores[unfitted] = np.nan
             key = ", ".join(str(column.iloc[unfitted.argmax()]) for column in columns)
-            unknown, causes = (
-                unfitted if unknown is None else unknown | unfitted,
-                [*causes, f"the group {key} is unseen or was not fitted"],
-            )
-        return report_missing(self.description, matrix, scores, unknown, causes)
+            design.causes.append(f"the group {key} is unseen or was not fitted")
+        return design.finish(scores)
 
-    def predict(self, X: Any, groups: Any) -> Array:
+    def predict(self, X: object, groups: Keys, offset: Offset = None) -> Array:
         """Each row by its own group's model; one from an unseen group gets a missing prediction."""
-        return from_scores(self.description, self.family, self._scores(X, groups))
+        return from_scores(self.description, self.family, self._scores(X, groups, offset))
 
-    def predict_proba(self, X: Any, groups: Any) -> Array:
-        return self.family.probabilities(self._scores(X, groups))
+    def predict_proba(self, X: object, groups: Keys, offset: Offset = None) -> Array:
+        return self.family.probabilities(self._scores(X, groups, offset))
 
     def __repr__(self) -> str:
         flagged = np.count_nonzero(self.statuses)

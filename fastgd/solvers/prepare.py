@@ -20,8 +20,8 @@ def prepare_problem(source: Source, options: Options) -> Problem:
     full = takes_covariance(shape, options)
     moments = source.reduce(take_moments, full, full and not source.in_memory, options.family.is_robust)
     if not source.in_memory and moments.count:
-        kept = source.settle(moments.mean, moments.class_weights)
-        moments = moments if kept is None else moments.select(kept)
+        recoding = source.finish_first_pass(moments.mean, moments.class_weights)
+        moments = moments.recoded(recoding) if recoding else moments
     return pose_problem(source, moments, options)
 
 

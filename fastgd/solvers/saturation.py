@@ -18,6 +18,7 @@ from ..linalg.moments import Moments
 from ..model.families import Family
 from ..objectives.glm import LinearObjective
 from ..objectives.problem import Problem
+from ..objectives.rotation import selected
 
 _FLAT = 1e-5  # a slope and a curvature, relative to a typical row's
 _SWAMPED = 1e4  # the growth in a column's variance that makes saturated rows outliers
@@ -119,7 +120,7 @@ def find_separations(
         direction = np.zeros(parameters.shape[1])
         direction[kept] = parameters[output, kept]
         if count < problem.moments.count:
-            description = replace(problem.description.of_one_quantity(), p=len(columns), schema=None, rounding=None)
+            description = selected(problem.description.of_one_quantity(), columns)
             scores = mapped(problem.source, _ScoresAsTargets(saturation, output, columns), description)
             fitted, moments = least_squares(scores, problem.has_intercept)
             direction[kept] -= fitted[0]

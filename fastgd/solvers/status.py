@@ -10,5 +10,7 @@ class Status(enum.Enum):
     STALLED = enum.auto()  # no step makes progress
     DIVERGED = enum.auto()
     STOPPED = enum.auto()  # by the callback
-    INEXACT = enum.auto()  # a direct solve that needs a second pass, and cannot have one
+    INEXACT = (
+        enum.auto()
+    )  # a direct solve that needs a second pass and cannot have one, or whose iterative part ran out
     UNSETTLED = enum.auto()  # the estimate of a nuisance parameter went on moving

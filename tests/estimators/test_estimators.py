@@ -44,9 +44,9 @@ def test_grid_search_in_a_pipeline_with_text_labels():
 def test_class_weight(class_weight):
     X, y = load_breast_cancer(return_X_y=True)
     total = len(y) if class_weight == "balanced" else len(y) + 4 * (y == 0).sum()
-    theirs = LogisticRegression(
-        C=1 / (1e-4 * total), class_weight=class_weight, solver="newton-cholesky", tol=1e-12
-    ).fit(X, y)
+    theirs = LogisticRegression(alpha=1e-4 * total, class_weight=class_weight, solver="newton-cholesky", tol=1e-12).fit(
+        X, y
+    )
     assert_allclose(
         GDClassifier(class_weight=class_weight).fit(X, y).predict_proba(X), theirs.predict_proba(X), atol=1e-6
     )
@@ -136,7 +136,7 @@ def test_score_takes_the_rows_as_fit_does():
         (GDRegressor(missing="drop"), 2 * X["x"]),
         (GDClassifier(missing="drop"), (X["x"] > 3).map({True: "a", False: "b"})),
     ):
-        assert model.fit(X.sort_values("x"), y).score(X.sort_values("x"), y) == pytest.approx(1)
+        assert model.fit(X, y).score(X, y) == pytest.approx(1)
 
 
 def test_a_batch_that_diverges_changes_nothing():

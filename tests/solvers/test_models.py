@@ -69,7 +69,7 @@ def test_reaches_the_optimum(kind, penalty, form, solver):
 
 def test_penalties_mean_what_scikit_learns_do():
     X, y = load_breast_cancer(return_X_y=True)
-    theirs = linear_model.LogisticRegression(C=1 / (1e-3 * len(y)), solver="newton-cholesky", tol=1e-12).fit(X, y)
+    theirs = linear_model.LogisticRegression(alpha=1e-3 * len(y), solver="newton-cholesky", tol=1e-12).fit(X, y)
     assert_allclose(fastgd.fit(X, y, loss="log_loss", alpha=1e-3).predict_proba(X), theirs.predict_proba(X), atol=1e-7)
     X, y, _ = problem(200, 8)
     theirs = linear_model.ElasticNet(alpha=0.2, l1_ratio=0.7, tol=1e-14).fit(X, y)
