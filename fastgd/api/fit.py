@@ -2,7 +2,7 @@
 
 import inspect
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from ..model.options import FIELDS, Options, Settings, parse_options
 from ..objectives.problem import Problem
 from ..results.build import build_result
 from ..results.fit_result import FitResult
+from ..solvers.base import Checkpoint
 from ..solvers.driver import is_slow_and_watched
 from ..solvers.prepare import prepare_problem
 from ..solvers.solve import Attempt, Outcome, solve
@@ -103,13 +104,19 @@ def fit_source(source: Source, options: Options, settings: Settings, complain: C
     return fit_problem(prepare_problem(source, options), options, settings, complain)
 
 
-def fit_problem(problem: Problem, options: Options, settings: Settings, complain: Complain = warn) -> FitResult:
-    """The rest of a fit, once the first pass is made."""
+def fit_problem(
+    problem: Problem,
+    options: Options,
+    settings: Settings,
+    complain: Complain = warn,
+    checkpoint: Sequence[Checkpoint] = (),
+) -> FitResult:
+    """The rest of a fit, once the first pass is made. A `checkpoint` goes on from a run without its history."""
 
     def observe(so_far: Outcome) -> object:
         return options.callback and options.callback(build_result(so_far, options, settings))
 
-    attempt = Attempt(problem, options, read_start(problem.description, options))
+    attempt = Attempt(problem, options, read_start(problem.description, options), checkpoint)
     if options.callback:
         attempt.observe = observe
     if (earlier := options.resume) is not None:
