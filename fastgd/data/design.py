@@ -1,7 +1,7 @@
 """New rows, in the form that a model was fitted on."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +23,7 @@ from .series import is_pandas
 from .targets import read_offset
 
 _MOST_NAMED = 5  # levels or columns in one warning
+_NO_ROWS = np.empty(0, np.intp)
 
 
 def is_finite(values: Array) -> bool:
@@ -51,13 +52,50 @@ class Design:
 
     def scores(self, theta: Array, n_jobs: int | None = None) -> Array:
         """(n, k) under theta (k, p + 1), without the offset."""
-        if isinstance(self.matrix, DenseMatrix) and self.matrix.entries <= SMALL:
+        if self._is_small:
             scores = small_scores(self.matrix.dense(), theta)
         else:
             scores = self.matrix.scores(theta, np.zeros(self.matrix.p), n_jobs)
-        for column, rows, _ in self.unseen:
-            scores[rows] += np.einsum("kj,j->k", theta[:, column.features], column.shares)
+        for unseen, effect in zip(self.unseen, self._unseen_effects(theta)):
+            scores[unseen.rows] += effect
         return scores
+
+    def predict(
+        self, theta: Array, convert: Callable[[Array], Array] | None, n_jobs: int | None = None, is_strict: bool = False
+    ) -> tuple[Array, Array]:
+        """The finished scores, or what `convert` makes of them; and the positions of the rows whose scores are NaN.
+
+        They are converted a run of rows at a time, so no array is held but the one returned.
+        """
+        if self._is_small:
+            scores = self.scores(theta)
+            missing = self._complete(slice(0, self.n), scores, are_finite=False)
+            self.report(missing, is_strict)
+            return (convert(scores) if convert else scores), missing
+        like = np.empty((0, len(theta)))
+        like = convert(like) if convert else like
+        out = np.empty((self.n, *like.shape[1:]), like.dtype)
+        effects = self._unseen_effects(theta)
+        found = [_NO_ROWS]
+
+        def visit(part: slice, scores: Array, are_finite: bool) -> None:
+            for unseen, effect in zip(self.unseen, effects):
+                scores[_within(unseen.rows, part)] += effect
+            found.append(self._complete(part, scores, are_finite))
+            if convert:
+                out[part] = convert(scores)
+
+        self.matrix.visit_scores(theta, np.zeros(self.matrix.p), n_jobs, visit, None if convert else out)
+        missing = np.sort(np.concatenate(found))
+        self.report(missing, is_strict)
+        return out, missing
+
+    @property
+    def _is_small(self) -> bool:
+        return isinstance(self.matrix, DenseMatrix) and self.matrix.entries <= SMALL
+
+    def _unseen_effects(self, theta: Array) -> list[Array]:
+        return [np.einsum("kj,j->k", theta[:, column.features], column.shares) for column, _, _ in self.unseen]
 
     def slabs(self) -> Iterator[tuple[slice, Array]]:
         """The features of a few rows at a time, dense."""
@@ -69,16 +107,21 @@ class Design:
 
     def finish(self, scores: Array, is_strict: bool = False) -> Array:
         """Add the offset, and make the scores of incomplete rows NaN under one warning, or else refuse those rows."""
-        if self.offset is not None:
-            scores += self.offset.T
-        for rows in self.gaps.values():
-            scores[rows] = np.nan
-        missing = np.empty(0, np.intp)
-        if not is_finite(scores):
-            missing = np.flatnonzero(~np.isfinite(scores).all(axis=1))
-            scores[missing] = np.nan
-        self.report(missing, is_strict)
+        self.report(self._complete(slice(0, self.n), scores, are_finite=False), is_strict)
         return scores
+
+    def _complete(self, part: slice, scores: Array, are_finite: bool) -> Array:
+        """`finish` for the scores of some rows, which may be known to be finite. Returns the rows made NaN."""
+        if self.offset is not None:
+            with np.errstate(invalid="ignore"):
+                scores += self.offset.T[part]
+        for rows in self.gaps.values():
+            scores[_within(rows, part)] = np.nan
+        if (are_finite and self.offset is None and not self.gaps) or is_finite(scores):
+            return _NO_ROWS
+        missing = np.flatnonzero(~np.isfinite(scores).all(axis=1))
+        scores[missing] = np.nan
+        return missing + part.start
 
     def report(self, missing: Array, is_strict: bool = False) -> None:
         """Warn of unseen levels and of the rows at these positions, which have no prediction."""

@@ -10,11 +10,11 @@ from ..kernels.normal_equations import EPSILON
 from ..kernels.simd import Array
 from ..model.options import Options
 from .frames import Frame
-from .indicators import Codes, from_table
 from .levels import Categories, Levels, as_levels, code_type, refuse_text
 from .matrices import DenseMatrix, Matrix, rounding_of
 from .schema import Column, Kind, Schema
 from .series import Content, Series
+from .tables import Codes, from_table
 
 type Values = Array | Categories  # one column, read but not yet encoded
 

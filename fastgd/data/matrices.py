@@ -1,12 +1,11 @@
 """X as the kernels read it. Large float data is never copied; small data takes the one commonest form."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..kernels import passes
+from ..kernels import passes, predict
 from ..kernels.layouts import COLUMN_TYPES, ColumnMajor, Layout, RowMajor
 from ..kernels.long_rows import LongRows
 from ..kernels.simd import Array, aligned_zeros, padded
@@ -15,7 +14,12 @@ from ..kernels.threads import Spans, over_rows
 SMALL = 1 << 15  # elements that are quicker to copy than to compile for
 _LONG_ROW = 64
 _SLAB = 1 << 20  # elements made dense at a time
-FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
+_SCORED = 1 << 16  # scores written at a time, so that whatever follows finds them in the cache
+FLOAT64 = np.dtype(np.float64)
+_FLOAT32 = np.dtype(np.float32)
+
+type Choice = slice | Array  # of rows or of columns
+type Visit = Callable[[slice, Array, bool], None]  # of some rows, their scores, and whether those are all finite
 
 
 def frozen(array: Array) -> Array:
@@ -35,11 +39,11 @@ def is_tiny(values: Array) -> Array:
     return (values != 0) & (values > -1e-100) & (values < 1e-100)
 
 
-def is_sparse(X: Any) -> bool:
+def is_sparse(X: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
-def rounding_of(dtypes: Sequence[np.dtype[Any]]) -> Array | None:
+def rounding_of(dtypes: Sequence[np.dtype]) -> Array | None:
     """The relative rounding of a column of each type; None if none is coarser than float64's."""
     if not any(dtype.char in "fe" for dtype in dtypes):
         return None
@@ -101,11 +105,11 @@ class Matrix:
         """The quickest form for a pass of this order with k scores."""
         return self.shifted(shift)
 
-    def take(self, rows: Any) -> Matrix:
+    def take(self, rows: Choice) -> Matrix:
         """The rows that a slice or an index array picks."""
         raise NotImplementedError
 
-    def select(self, columns: Any, n_jobs: int | None = 1) -> Matrix:
+    def select(self, columns: Choice, n_jobs: int | None = 1) -> Matrix:
         """The columns that a slice or an index array picks."""
         raise NotImplementedError
 
@@ -132,7 +136,8 @@ class Matrix:
         """In a layout with row operations."""
         if not isinstance(self.layout, ColumnMajor):
             return self
-        out, origin = np.empty((self.n, self.p)), np.zeros(self.p)
+        out = np.empty((self.n, self.p))
+        origin = np.zeros(self.p)
 
         def task(spans: Spans) -> None:
             block = self.block()
@@ -156,21 +161,36 @@ class Matrix:
 
     def scores(self, theta: Array, shift: Array, n_jobs: int | None) -> Array:
         """(n, k) scores under theta (k, p + 1), for columns less `shift`."""
+        out = np.empty((self.n, len(theta)))
+        self.visit_scores(theta, shift, n_jobs, out=out)
+        return out
+
+    def visit_scores(
+        self, theta: Array, shift: Array, n_jobs: int | None, visit: Visit | None = None, out: Array | None = None
+    ) -> None:
+        """Score a run of rows at a time, on several threads, into their part of `out` or else into a buffer."""
         if theta.shape[1] <= self.p or len(shift) < self.p:
             raise ValueError(f"{self.p} columns cannot be scored by parameters of shape {theta.shape}")
         theta = np.require(theta, FLOAT64, "CAW")  # kernels check neither bounds nor strides
         shift = np.require(shift, FLOAT64, "CAW")
-        X = self.for_pass(shift, k=len(theta))
-        out = np.empty((self.n, len(theta)))
+        k = len(theta)
+        X = self.for_pass(shift, k=k)
 
         def task(spans: Spans) -> None:
             block = X.block()
-            work = passes.scratch(len(theta), block.shape[1] - passes.LANES)
+            length = block.shape[1] - passes.LANES
+            work = passes.scratch(k, length)
+            step = padded(_SCORED // k + 1, length)
+            buffer = np.empty((min(step, self.n), k)) if out is None else out
             for first, last in spans:
-                passes.write_scores(X.layout, shift, theta, first, last, block, work, out)
+                for start in range(first, last, step):
+                    stop = min(start + step, last)
+                    scores = buffer[: stop - start] if out is None else buffer[start:stop]
+                    check = predict.write_scores(X.layout, shift, theta, start, stop, block, work, scores)
+                    if visit:
+                        visit(slice(start, stop), scores, check == 0)
 
-        over_rows(task, self.n, self.seconds(len(theta)), n_jobs)
-        return out
+        over_rows(task, self.n, self.seconds(k), n_jobs)
 
 
 class DenseMatrix(Matrix):
@@ -178,7 +198,8 @@ class DenseMatrix(Matrix):
         self.n, self.p = array.shape
         if array.dtype.char in "fe":
             self.rounding = np.full(self.p, float(np.finfo(array.dtype).eps))
-        size, (down, across) = array.itemsize, array.strides
+        size = array.itemsize
+        down, across = array.strides
         readable = array.size > SMALL and array.dtype in (FLOAT64, _FLOAT32) and array.flags.aligned
         if readable and array.flags.c_contiguous:
             self.layout = RowMajor(frozen(array.ravel()), self.p, self.p)
@@ -200,11 +221,11 @@ class DenseMatrix(Matrix):
         is_long = self.p >= _LONG_ROW * k and self.entries > 8 * SMALL and type(self.layout) is RowMajor
         return _LongRowMatrix(self, shift) if is_long and order < passes.BLOCKS else self
 
-    def take(self, rows: Any) -> Matrix:
+    def take(self, rows: Choice) -> Matrix:
         contiguous = self._array.flags.c_contiguous and not isinstance(rows, slice)
         return DenseMatrix(self._array.take(rows, axis=0) if contiguous else self._array[rows])
 
-    def select(self, columns: Any, n_jobs: int | None = 1) -> Matrix:
+    def select(self, columns: Choice, n_jobs: int | None = 1) -> Matrix:
         if isinstance(columns, slice) or not self._array.flags.c_contiguous:
             return DenseMatrix(self._array[:, columns])
         out = np.empty((self.n, len(columns)), self._array.dtype)
@@ -222,7 +243,8 @@ class DenseMatrix(Matrix):
 
 class _LongRowMatrix(Matrix):
     def __init__(self, X: DenseMatrix, shift: Array) -> None:
-        self.n, self.p = X.n, X.p
+        self.n = X.n
+        self.p = X.p
         self.layout = LongRows(X.layout.values, X.layout.stride, X.p, aligned_zeros(1, padded(X.p))[0])
         self.layout.shift[: X.p] = shift[: X.p]
 
@@ -240,14 +262,15 @@ class ColumnMatrix(Matrix):
             else as_floats(column)
             for column in columns
         ]
-        self.n, self.p = len(columns[0]), len(columns)
+        self.n = len(columns[0])
+        self.p = len(columns)
         table = [(column.ctypes.data, COLUMN_TYPES.index(column.dtype), column.itemsize) for column in self._columns]
         self.layout = ColumnMajor(np.array(table, np.int64), self.p)
 
-    def take(self, rows: Any) -> Matrix:
+    def take(self, rows: Choice) -> Matrix:
         return from_columns([column[rows] for column in self._columns])
 
-    def select(self, columns: Any, n_jobs: int | None = 1) -> Matrix:
+    def select(self, columns: Choice, n_jobs: int | None = 1) -> Matrix:
         return from_columns([self._columns[j] for j in np.arange(self.p)[columns]])
 
     def dense(self) -> Array:

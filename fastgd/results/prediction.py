@@ -1,7 +1,7 @@
 """Scores, fitted means, labels and probabilities for new rows."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,7 +35,7 @@ def predict_scores(
     if type(X) is not np.ndarray and is_dask(X):
         predict = functools.partial(predict_scores, description, family, parameters, n_jobs=1, is_strict=is_strict)
         return _lazily(predict, X, offset, () if is_flat else (len(parameters),))
-    scores = linear_scores(description, parameters, X, n_jobs, is_strict, offset)
+    scores, _ = _predict(description, parameters, X, offset, None, n_jobs, is_strict)
     return scores[:, 0] if is_flat else scores
 
 
@@ -53,7 +53,13 @@ def predict_response(
         predict = functools.partial(predict_response, description, family, parameters, n_jobs=1, is_strict=is_strict)
         trailing = () if description.flat_target else (description.n_targets,)
         return _lazily(predict, X, offset, trailing, description.classes)
-    return from_scores(description, family, linear_scores(description, parameters, X, n_jobs, is_strict, offset))
+    classes = description.classes
+    if classes is not None:
+        numbers, missing = _predict(description, parameters, X, offset, _class_numbers, n_jobs, is_strict)
+        return _labels(classes, numbers, missing)
+    convert = family.mean if family.link_name else None
+    means, _ = _predict(description, parameters, X, offset, convert, n_jobs, is_strict)
+    return means[:, 0] if description.flat_target else means
 
 
 def predict_probabilities(
@@ -72,7 +78,7 @@ def predict_probabilities(
             predict_probabilities, description, family, parameters, n_jobs=1, is_strict=is_strict
         )
         return _lazily(predict, X, offset, (width,))
-    return family.probabilities(linear_scores(description, parameters, X, n_jobs, is_strict, offset))
+    return _predict(description, parameters, X, offset, family.probabilities, n_jobs, is_strict)[0]
 
 
 def _lazily(
@@ -91,11 +97,22 @@ def linear_scores(
     is_strict: bool = False,
     offset: Offset = None,
 ) -> Array:
-    """(n, k), of rows in memory."""
+    return _predict(description, theta, X, offset, None, n_jobs, is_strict)[0]
+
+
+def _predict(
+    description: Description,
+    theta: Array,
+    X: object,
+    offset: Offset,
+    convert: Callable[[Array], Array] | None,
+    n_jobs: int | None,
+    is_strict: bool,
+) -> tuple[Array, Sequence[int] | Array]:
+    """As `Design.predict`, with a short cut for the few rows that a service sends."""
     if offset is None and _is_small_and_plain(description, X) and is_finite(scores := small_scores(X, theta)):
-        return scores
-    design = read_design(description, X, offset, n_jobs)
-    return design.finish(design.scores(theta, n_jobs), is_strict)
+        return (convert(scores) if convert else scores), ()
+    return read_design(description, X, offset, n_jobs).predict(theta, convert, n_jobs, is_strict)
 
 
 def _is_small_and_plain(description: Description, X: object) -> bool:
@@ -113,16 +130,19 @@ def _is_small_and_plain(description: Description, X: object) -> bool:
 def from_scores(description: Description, family: Family, scores: Array) -> Array:
     """Fitted means, or labels."""
     if description.classes is not None:
-        return _class_labels(description.classes, scores)
+        return _labels(description.classes, _class_numbers(scores), np.flatnonzero(np.isnan(scores[:, 0])))
     return family.mean(scores[:, 0] if description.flat_target else scores)
 
 
-def _class_labels(classes: Array, scores: Array) -> Array:
-    labels = classes.take((scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1))
-    if is_finite(scores[:, 0]):
-        return labels
-    labels = labels.astype(np.float64 if classes.dtype.kind in "iuf" else object)
-    labels[np.isnan(scores[:, 0])] = None  # NaN, among floats
+def _class_numbers(scores: Array) -> Array:
+    return (scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1)
+
+
+def _labels(classes: Array, numbers: Array, missing: Sequence[int] | Array) -> Array:
+    labels = classes.take(numbers)
+    if len(missing):
+        labels = labels.astype(np.float64 if classes.dtype.kind in "iuf" else object)
+        labels[missing] = None  # NaN, among floats
     return labels
 
 
