@@ -48,8 +48,10 @@ class Family:
     name: ClassVar[str]
     link_name: ClassVar[str] = ""  # none: the score is the prediction, and shifting y shifts it
     takes_labels: ClassVar[bool] = False
+    has_probabilities: ClassVar[bool] = False
     is_quadratic: ClassVar[bool] = False
     is_smooth: ClassVar[bool] = True
+    proven_gap: ClassVar[float] = 0.0  # of a loss that is not smooth: the relative duality gap that a fit must reach
     is_robust: ClassVar[bool] = False  # y's median and spread then matter more than its mean and variance
     is_relative: ClassVar[bool] = False  # with several scores, adding the same to each changes nothing
     lowest_target: ClassVar[float] = -math.inf
@@ -127,9 +129,13 @@ class Family:
         """With a nuisance parameter that suits the present scores better."""
         raise NotImplementedError
 
-    def kink(self, y: Array, score: int, n_scores: int) -> Kink:
-        """Of a loss that is not smooth, in one of its scores."""
+    def kink(self, y: Array) -> Kink:
+        """Of a loss that is not smooth, for one score."""
         raise NotImplementedError
+
+    def score_scale(self, target: Target) -> float:
+        """Of a loss that is not smooth: a change of score that would matter."""
+        return 1.0
 
     def deviances(self, y: Array, scores: Array | float) -> Array:
         """Twice each row's loss, where there is one score."""

@@ -41,6 +41,7 @@ class LogLoss(_Logit):
 
     name = "log_loss"
     takes_labels = True
+    has_probabilities = True
     unit_dispersion = "always"
     is_relative = True
     separation = "the classes are separable, wholly or in part (perfect separation)"

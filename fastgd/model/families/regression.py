@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 from typing import Self
+lazy import statistics
 
 import numpy as np
 
-from .base import Family, NullModel, Target
+from .base import Family, Kink, NullModel, Target
 lazy from ...kernels import losses
 lazy from ...kernels.simd import Array
 
@@ -91,3 +92,70 @@ class Huber(Family):
     def sandwich_terms(self, residuals: Array, bandwidth: float) -> tuple[Array, Array]:
         assert self.huber_delta is not None
         return -residuals.clip(-self.huber_delta, self.huber_delta), 1.0 * (np.abs(residuals) <= self.huber_delta)
+
+
+@dataclass(frozen=True)
+class Quantile(Family):
+    """The pinball loss (Koenker and Bassett, 1978)."""
+
+    quantile: float = 0.5
+
+    name = "quantile"
+    is_smooth = False
+    is_robust = True
+    is_scored_by_deviance = True
+    proven_gap = 1e-9
+
+    def kernel(self, n_classes: int) -> losses.Loss:
+        return losses.Pinball(float(self.quantile))
+
+    def smoothed(self, width: float) -> Family:
+        return _RoundedQuantile(self.quantile, width)
+
+    def null_model(self, target: Target) -> NullModel:
+        """As if y were logistic."""
+        scale = self.score_scale(target) * math.sqrt(3) / math.pi
+        below = self.quantile
+        above = 1 - below
+        entropy = -below * math.log(below) - above * math.log(above)
+        return NullModel(np.array([scale * math.log(below / above)]), scale * entropy)
+
+    def gap_scale(self, value: float, null_loss: float) -> float:
+        """An outlier adds a constant, which must not excuse a poor fit of the rest."""
+        return min(value, 2 * null_loss)
+
+    def score_scale(self, target: Target) -> float:
+        return math.sqrt(2 * super().null_model(target).loss)
+
+    def kink(self, y: Array) -> Kink:
+        return Kink(y, np.full(len(y), self.quantile - 1.0))
+
+    def deviances(self, y: Array, scores: Array | float) -> Array:
+        return 2 * (y - scores) * (self.quantile - (y < scores))
+
+    def sandwich_terms(self, residuals: Array, bandwidth: float) -> tuple[Array, Array]:
+        """With Powell's (1991) kernel estimate of the density at the quantile."""
+        scaled = (residuals / bandwidth).clip(-30.0, 30.0)
+        return (scaled < -1e-9) - self.quantile, np.exp(-(scaled**2) / 2) / (bandwidth * math.sqrt(math.tau))
+
+    def bandwidth(self, spread: float, n: float) -> float:
+        """Hall and Sheather's (1988), halved until it fits between 0 and 1."""
+        normal = statistics.NormalDist()
+        z = normal.inv_cdf(self.quantile)
+        reach = (normal.inv_cdf(0.975) ** 2 * 1.5 * normal.pdf(z) ** 2 / (2 * z * z + 1) / n) ** (1 / 3)
+        while reach >= min(self.quantile, 1 - self.quantile):
+            reach /= 2
+        return spread * (normal.inv_cdf(self.quantile + reach) - normal.inv_cdf(self.quantile - reach))
+
+
+@dataclass(frozen=True)
+class _RoundedQuantile(Quantile):
+    width: float = 1.0
+
+    is_smooth = True
+
+    def kernel(self, n_classes: int) -> losses.Loss:
+        return losses.RoundedPinball(float(self.quantile), float(self.width))
+
+    def typical_curvature(self, mean: float) -> float:
+        return 0.5 / self.width

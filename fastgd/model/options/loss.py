@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass, fields
 
-from ..families import FAMILIES, Family, SquaredError, Tweedie
+from ..families import FAMILIES, Family, Quantile, SquaredError, Tweedie
 from .fields import Changed, choice, is_positive, is_real, option
 
 
@@ -13,6 +13,9 @@ class LossOptions:
     huber_delta: float | None = option(None, "Huber's threshold, in y's units", "a positive number", is_positive)
     power: float = option(
         Tweedie.power, "Tweedie's power", "a number from 1 to 2", lambda value: is_real(value) and 1 <= value <= 2
+    )
+    quantile: float = option(
+        Quantile.quantile, "the quantile", "a number between 0 and 1", lambda value: is_real(value) and 0 < value < 1
     )
     theta: float | None = option(
         None,
