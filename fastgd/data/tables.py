@@ -124,7 +124,7 @@ class TableMatrix(Matrix):
 
     @staticmethod
     def affordable_shift(mean: Array, variance: Array) -> Array:
-        """The means that are far from zero. Among a category's levels, that is at most one that nearly all rows have."""
+        """The means that are far from zero. Of a category's levels, that is at most one that nearly all rows have."""
         return np.where(mean * mean > FAR * variance, mean, 0.0)
 
     def __init__(self, parts: Sequence[Part]) -> None:

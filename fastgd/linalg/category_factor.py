@@ -60,7 +60,7 @@ def _pivoted(matrix: Array, diagonal: Array, columns: Array, least: float) -> Fa
 
 
 class TableFactor:
-    """For the mean of the rows' products plus diag(l2). Parameters are those of columns less `centre`; it holds no rows.
+    """For the mean of the rows' products plus diag(l2). Its parameters are those of columns less `centre`.
 
     Attributes
     ----------

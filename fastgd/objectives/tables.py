@@ -38,7 +38,7 @@ def _newton_products(
 
 
 class TableCurvature(Curvature):
-    """A point holds no second derivatives of one score. They take a pass when they are used, so a trial step is cheap."""
+    """Its second derivatives take a pass of their own when they are used, so a trial step is cheap."""
 
     def __init__(self, objective: LinearObjective) -> None:
         super().__init__(objective.problem, objective.shift[:-1], objective.spread, objective.free)

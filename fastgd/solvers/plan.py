@@ -39,12 +39,11 @@ def plan(shape: Shape, options: Options) -> Plan:
 
 def refuse_oversize(shape: Shape, options: Options) -> None:
     """Where the method cannot do without a matrix that will not fit."""
+    if options.solver == "newton" and shape.repeatable and _can_eliminate(shape, options):
+        return
     if _solves_by_codes(shape, options):
         return
     if options.solver == "newton":
-        if shape.repeatable and shape.eliminates(HESSIAN, options.has_kinks):
-            if shape.solving_cost(HESSIAN, options.has_kinks) < math.inf:
-                return
         size = (shape.p + 1) * shape.n_scores
         require_memory(_MATRIX_COPIES * size**2, f"Newton's method on {size:,} parameters", _INSTEAD)
     elif not shape.repeatable:
@@ -107,6 +106,10 @@ def fastest_iterative(shape: Shape, has_kinks: bool) -> Method:
     return Method.WORKING_SET if has_kinks and shape.p > tuning.FEW_COLUMNS else Method.LBFGS
 
 
+def _can_eliminate(shape: Shape, options: Options) -> bool:
+    return shape.eliminates(HESSIAN, options.has_kinks) and shape.solving_cost(HESSIAN, options.has_kinks) < math.inf
+
+
 def _solves_by_codes(shape: Shape, options: Options) -> bool:
     """Whether least squares goes through a table's own factor. Chunks with no large category need only one pass."""
     if not (shape.levels and shape.repeatable and options.family.is_quadratic) or options.has_kinks:
@@ -114,7 +117,7 @@ def _solves_by_codes(shape: Shape, options: Options) -> bool:
     if options.solver not in ("auto", "lstsq", "newton"):
         return False
     if shape.has_large_category:
-        return shape.solving_cost(HESSIAN, False) < math.inf
+        return _can_eliminate(shape, options)
     return shape.in_memory and fits_in_memory(_direct_floats(shape, options))
 
 
