@@ -4,14 +4,15 @@ Slots are numbered as in `coded`: the paired categories', then the further large
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .coded import FIRST_SLOT, add_to, slot_of
+from .coded import ADDRESS, FIRST_CODE, FIRST_SLOT, ITEM_SIZE, WIDTH
+from .coded_sums import add_each, add_to, batch
 from .jit import helper, inlined, kernel
 from .normal_equations import add_multiple, dot
-from .simd import LANES, Array, element, if_less, lane_sum, load, multiply_add, splat, store
+from .simd import LANES, Array, as_index, element, if_less, lane_sum, load, multiply_add, pointer_to, splat, store
 
 
 class Cross(NamedTuple):
@@ -22,26 +23,61 @@ class Cross(NamedTuple):
     weights: Array
 
 
+@inlined
+def _gather_rows(categories: Array, order: Array, h: Array, first: int, rows: int, found: Array, weights: Array) -> None:
+    """The slots and weights of the rows order[first:first + rows], with no weight from there to a whole batch."""
+    store(weights, rows, splat(0.0))
+    for r in range(rows):
+        store(weights, r, element(h, as_index(element(order, first + r))) if len(h) else 1.0)
+    for c in range(len(found)):
+        address, size = categories[c, ADDRESS], categories[c, ITEM_SIZE]
+        if size == 1:
+            _gather_slots(pointer_to(address, np.int8), categories[c], order[first : first + rows], found[c])
+        elif size == 2:
+            _gather_slots(pointer_to(address, np.int16), categories[c], order[first : first + rows], found[c])
+        else:
+            _gather_slots(pointer_to(address, np.int32), categories[c], order[first : first + rows], found[c])
+
+
+@inlined
+def _gather_slots(codes: Any, category: Array, rows: Array, out: Array) -> None:
+    first, width, slot = category[FIRST_CODE], np.uint64(category[WIDTH]), category[FIRST_SLOT]
+    for r in range(len(rows)):
+        level = element(codes, as_index(element(rows, r))) - first
+        store(out, r, np.int32(slot + (level + 1) * (np.uint64(level) < width)))
+
+
 @kernel
 def gather_cross(
-    categories: Array, c: int, order: Array, starts: Array, h: Array, first: int, last: int, sums: Array, out: Cross
+    categories: Array, order: Array, starts: Array, h: Array, found: Array, weights: Array, sums: Array, out: Cross
 ) -> None:
-    """Fill `out` for the slots `first` to `last` of category c, from `sort_rows`. `sums` comes and goes as zeros."""
-    count = 0
-    for slot in range(first, last):
-        begin = count
-        for other in range(c):
-            base = categories[other, FIRST_SLOT]
-            for at in range(starts[slot], starts[slot + 1]):
-                i = np.int64(element(order, at))
-                found, weight = base + slot_of(categories, other, i), element(h, i) if len(h) else 1.0
-                store(out.slots, count, np.int32(found))
-                count += (element(sums, found) == 0) & (weight > 0)  # a branch would be mispredicted
-                add_to(sums, found, weight)
+    """Fill `out` for the slots whose rows are order[starts[0]:starts[1]], order[starts[1]:starts[2]] and so on.
+
+    `found` (narrower categories, rows + LANES) and `weights` are scratch. `sums`, one for each narrower slot, comes
+    and goes as zeros. A slot with many rows is quicker to find in it than to keep a list for.
+    """
+    count, room = 0, len(weights) - LANES
+    for slot in range(len(starts) - 1):
+        begin, is_crowded = count, 2 * len(found) * (starts[slot + 1] - starts[slot]) > len(sums)
+        for first in range(starts[slot], starts[slot + 1], room):
+            rows = min(room, starts[slot + 1] - first)
+            _gather_rows(categories, order, h, first, rows, found, weights)
+            for r in range(0, rows if is_crowded else 0, LANES):
+                for c in range(len(found)):
+                    add_each(sums, batch(found, c * found.shape[1] + r, 1, 0), 1.0, weights, r)
+            for c in range(0 if is_crowded else len(found)):
+                for r in range(rows):
+                    other, weight = element(found, c * found.shape[1] + r), element(weights, r)
+                    store(out.slots, count, other)
+                    count += (element(sums, other) == 0) & (weight > 0)  # a branch would be mispredicted
+                    add_to(sums, other, weight)
+        for other in range(len(sums) if is_crowded else 0):
+            store(out.slots, count, np.int32(other))
+            count += element(sums, other) > 0
         for at in range(begin, count):
             store(out.weights, at, element(sums, element(out.slots, at)))
             store(sums, element(out.slots, at), 0.0)
-        out.starts[slot - first + 1] = count
+        out.starts[slot + 1] = count
 
 
 @kernel
@@ -57,7 +93,10 @@ def add_eliminated(cross: Cross, sums: Array, gain: Array, n_paired: int, first:
         for at in range(begin, cross.starts[level + 1] if gain[level] else begin):
             slot, weight = element(cross.slots, at), gain[level] * element(cross.weights, at)
             paired_end += slot < n_paired
-            for other in range(begin, paired_end):
+            batched = begin + ((paired_end - begin) & -LANES)
+            for other in range(begin, batched, LANES):
+                add_each(out, batch(cross.slots, other, 1, slot * width), weight, cross.weights, other)
+            for other in range(batched, paired_end):
                 add_to(out, slot * width + element(cross.slots, other), weight * element(cross.weights, other))
             add_multiple(weight, sums, level * sums.shape[1], out, slot * width + n_paired, n_lines)
         for j in range(n_lines):
@@ -131,7 +170,7 @@ def label_components(cross: Cross, low: int, high: int, labels: Array) -> None:
 
 
 class Graph(NamedTuple):
-    """The further large categories' matrix, once the widest is eliminated: diagonal + edges + edgesᵀ - linksᵀ·links."""
+    """The further large categories' matrix, once the widest is eliminated: diagonal + edges - linksᵀ·links."""
 
     diagonal: Array
     gain: Array  # the inverse of the whole matrix's diagonal; zero for a slot that may not move
@@ -139,34 +178,19 @@ class Graph(NamedTuple):
     edges: Cross
 
 
-@kernel
-def link_levels(cross: Cross, gain: Array, first: int, diagonal: Array, linked: Array, out: Cross) -> int:
-    """Write `Graph.links` for the slots from `first` on, and return its rows. `linked` takes its squares.
-
-    A level that meets only one slot goes straight into the `diagonal`.
-    """
-    rows = count = 0
-    for level in range(len(gain)):
-        begin, root = count, math.sqrt(gain[level])
-        for at in range(cross.starts[level], cross.starts[level + 1] if root else 0):
-            if cross.slots[at] >= first:
-                out.slots[count], out.weights[count] = cross.slots[at] - first, root * cross.weights[at]
-                count += 1
-        if count == begin + 1:
-            diagonal[out.slots[begin]] -= out.weights[begin] ** 2
-            count = begin
-        for at in range(begin, count):
-            linked[out.slots[at]] += out.weights[at] ** 2
-        rows += count > begin
-        out.starts[rows] = count
-    return rows
-
-
 @helper
 def _multiply(graph: Graph, x: Array, out: Array) -> None:
     links, edges = graph.links, graph.edges
-    for slot in range(len(x)):
-        store(out, slot * LANES, element(graph.diagonal, slot) * load(x, slot * LANES))
+    for row in range(len(x)):
+        at, end = element(edges.starts, row), element(edges.starts, row + 1)
+        total, other = element(graph.diagonal, row) * load(x, row * LANES), splat(0.0)
+        while at + 1 < end:  # in two sums, since one would wait on itself
+            total = multiply_add(element(edges.weights, at), load(x, element(edges.slots, at) * LANES), total)
+            other = multiply_add(element(edges.weights, at + 1), load(x, element(edges.slots, at + 1) * LANES), other)
+            at += 2
+        if at < end:
+            total = multiply_add(element(edges.weights, at), load(x, element(edges.slots, at) * LANES), total)
+        store(out, row * LANES, total + other)
     for row in range(len(links.starts) - 1):
         total = splat(0.0)
         for at in range(element(links.starts, row), element(links.starts, row + 1)):
@@ -174,13 +198,6 @@ def _multiply(graph: Graph, x: Array, out: Array) -> None:
         for at in range(element(links.starts, row), element(links.starts, row + 1)):
             there = element(links.slots, at) * LANES
             store(out, there, multiply_add(element(links.weights, at), total, load(out, there)))
-    for row in range(len(edges.starts) - 1):
-        total, here = load(out, row * LANES), load(x, row * LANES)
-        for at in range(element(edges.starts, row), element(edges.starts, row + 1)):
-            there, weight = element(edges.slots, at) * LANES, element(edges.weights, at)
-            total = multiply_add(weight, load(x, there), total)
-            store(out, there, multiply_add(weight, here, load(out, there)))
-        store(out, row * LANES, total)
 
 
 @kernel

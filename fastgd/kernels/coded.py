@@ -8,11 +8,9 @@ layout's does; its last lines hold each category's slots and column numbers, as 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 from .blocks import add_line_products, scale_lines
+from .coded_sums import add_each, add_each_vector, add_to, batch, batch_sum, copy_each, square_at
 from .jit import helper, inlined, kernel
 from .layouts import load_column, whole_vectors
 from .normal_equations import add_multiple, dot
@@ -97,20 +95,6 @@ class Table(NamedTuple):
         prefetch_run(self.records, i * self.records.shape[1], self.records.shape[1] + 7, True)
 
 
-@intrinsic
-def _square_at(typing: Any, address: Any, side: Any) -> Any:
-    """A view of the memory there. Numba's `carray` needs the reference counts that kernels do without."""
-    kind = types.float64[:, ::1]
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        view, (address, side) = context.make_array(kind)(context, builder), values
-        data, size = builder.inttoptr(address, view.data.type), side.type(8)
-        populate_array(view, data, [side, side], [builder.mul(side, size), size], size, meminfo=None)
-        return view._getvalue()
-
-    return kind(types.intp, types.intp), lower
-
-
 @inlined
 def _record_columns(X: Table, i: int) -> Any:
     return pointer_to(as_index(X.records.ctypes.data) + 8 * (i * X.records.shape[1] + len(X.places)), np.int32)
@@ -157,6 +141,8 @@ def _load_block(X: Table, start: int, rows: int, shift: Array, block: Array) -> 
             _decode(pointer_to(address, np.int16), start, rows, X, c, block)
         else:
             _decode(pointer_to(address, np.int32), start, rows, X, c, block)
+        for i in range(rows, whole_vectors(rows)):
+            store(_columns(block, c), i, np.int32(X.p))
 
 
 @helper
@@ -174,22 +160,16 @@ def _score_block(X: Table, rows: int, block: Array, theta: Array, a: int, work: 
             store(work, scores + i, element(work, scores + i) + effect)
 
 
-@inlined
-def add_to(array: Any, at: int, amount: float) -> None:
-    store(array, at, element(array, at) + amount)
-
-
-@inlined
+@helper
 def _add_by_level(X: Table, rows: int, block: Array, amounts: Array, out: Array, copy: Array) -> None:
-    """Add each row's amount to the columns of `out` that it lights, and leave the same sums in `copy`."""
+    """Add each row's amount to the columns of `out` that it lights, and leave those sums in `copy` unless it is empty."""
     kept = element(out, X.p), element(copy, X.p)
-    for i in range(rows):  # across the categories, since a sorted one alone would wait on one sum
-        amount = element(amounts, i)
+    for i in range(0, rows, LANES):  # across the categories, since a sorted one alone would wait on one sum
         for c in range(len(X.categories) - 1):
-            column = element(_columns(block, c), i)
-            total = element(out, column) + amount
-            store(out, column, total)
-            store(copy, column, total)
+            places = batch(_columns(block, c), i, 1, 0)
+            add_each(out, places, 1.0, amounts, i)
+            if len(copy):
+                copy_each(out, places, copy)
     store(out, X.p, kept[0])
     store(copy, X.p, kept[1])
 
@@ -197,7 +177,7 @@ def _add_by_level(X: Table, rows: int, block: Array, amounts: Array, out: Array,
 @helper
 def _add_gradient(X: Table, rows: int, block: Array, work: Array, a: int, gradient: Array) -> None:
     q = len(X.places)
-    _add_by_level(X, rows, block, work[a], gradient[a], gradient[a])
+    _add_by_level(X, rows, block, work[a], gradient[a], gradient[a][:0])
     for j in range(q + 1):
         gradient[a, X.places[j] if j < q else X.p] += dot(block, j * block.shape[1], work, a * work.shape[1], rows)
 
@@ -222,24 +202,22 @@ def _add_products(
     X: Table, rows: int, block: Array, n_lines: int, h: Array, weigh: bool, scaled: Array, G: Array
 ) -> None:
     stride, side = whole_vectors(n_lines), -(-n_lines // SIDE) * SIDE
-    tile = _square_at(_tail(block, TILE_LINES), LANES)
+    tile = square_at(_tail(block, TILE_LINES), LANES)
     for j in range(0, n_lines, LANES):
         for i in range(0, rows, LANES):  # rows past the last have no weight, and an earlier row's slots
             transpose_tile(block, j * block.shape[1] + i, block.shape[1], n_lines - j, LANES, _NO_SHIFT, tile, 0, 0)
             for c in range(len(X.categories) - 1):
-                for r in range(LANES):
-                    at = element(_slots(block, c), i + r) * stride + j
-                    store(G, at, multiply_add(element(h, i + r), load(tile, r * LANES), load(G, at)))
+                add_each_vector(G, batch(_slots(block, c), i, stride, j), tile, h, i)
     square = X.categories[-1, FIRST_SLOT] * stride
     pairs, n_slots = square + side * side, X.categories[X.n_paired, FIRST_SLOT]
     for c in range(X.n_paired):
         for other in range(c + 1, X.n_paired):
             down, across = _slots(block, c), _slots(block, other)
-            for i in range(rows):
-                add_to(G, pairs + element(down, i) * n_slots + element(across, i), element(h, i))
+            for i in range(0, rows, LANES):
+                add_each(G, batch_sum(batch(down, i, n_slots, pairs), batch(across, i, 1, 0)), 1.0, h, i)
     if weigh:
         scale_lines(block, n_lines, whole_vectors(rows), h, scaled)
-    triangle = _square_at(as_index(G.ctypes.data) + 8 * square, side)
+    triangle = square_at(as_index(G.ctypes.data) + 8 * square, side)
     add_line_products(X, 0, scaled if weigh else block, whole_vectors(rows), triangle)
 
 

@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from ..kernels import categories
-from ..kernels.categories import Cross, Graph
+from ..kernels.categories import Graph
 from ..kernels.simd import LANES, Array, aligned_zeros
 from ..kernels.threads import Spans, over_rows
-from .category_products import Products
+from .category_products import Products, as_cross, as_sparse
 
+_SHORT_LINK = 8  # other levels that one of the widest category's meets, up to which their products are written out
 _STEPS_FOR_EACH_LEVEL = 4  # in exact arithmetic one would do
 
 
@@ -46,7 +48,7 @@ def _components(products: Products, c: int, wider: int, weights: Array, is_loose
 
 
 class FurtherLevels:
-    """Their matrix once the widest category is eliminated, which is multiplied by and never formed."""
+    """Their matrix once the widest category is eliminated, in memory that grows no faster than the rows."""
 
     has_converged = True  # in every solve so far
 
@@ -55,16 +57,18 @@ class FurtherLevels:
         self._n_jobs = n_jobs
         widest = len(products.slots.bounds) - 2
         first = int(products.slots.bounds[products.n_paired])
-        cross = products.cross_of(widest, widest + 1)
-        room = cross.starts[-1] - cross.starts[0]
-        links = Cross(np.zeros(len(gain) + 1, np.int64), np.empty(room, np.int32), np.empty(room))
-        rest, linked = diagonal.copy(), np.zeros(len(diagonal))
-        count = categories.link_levels(cross, gain, first, rest, linked, links)
-        reduced = np.maximum(rest - linked, 1e-12 * diagonal)
-        inverse = np.divide(1.0, reduced, out=np.zeros(len(reduced)), where=is_free)
-        edges = _from_slot(products.cross_of(products.n_paired, widest), first)
-        self.graph = Graph(rest, inverse, _by_length(links._replace(starts=links.starts[: count + 1])), edges)
-        self._step_seconds = 3e-9 * (links.starts[count] + len(edges.slots) + 2 * len(diagonal))
+        last = first + len(diagonal)
+        links = as_sparse(products.cross_of(widest, widest + 1), last)[:, first:]
+        lengths = np.diff(links.indptr)
+        links.data = links.data * np.sqrt(gain).repeat(lengths)
+        is_long = lengths > _SHORT_LINK
+        short, long = (links[~is_long] if is_long.any() else links), links[is_long]
+        edges = as_sparse(products.cross_of(products.n_paired, widest), last)[:, first:]
+        edges = sparse.csr_array(edges + edges.T - short.T @ short)
+        reduced = diagonal + edges.diagonal() - np.bincount(long.indices, long.data**2, len(diagonal))
+        inverse = np.divide(1.0, np.maximum(reduced, 1e-12 * diagonal), out=np.zeros(len(reduced)), where=is_free)
+        self.graph = Graph(diagonal, inverse, as_cross(long), as_cross(edges))
+        self._step_seconds = 1e-9 * (3 * long.nnz + edges.nnz + 6 * len(diagonal))
 
     def multiply(self, vector: Array) -> Array:
         x, out = aligned_zeros(len(vector), LANES), aligned_zeros(len(vector), LANES)
@@ -104,20 +108,3 @@ class FurtherLevels:
         else:
             self.has_converged = False
         return x.T[:count], residual.T[:count]
-
-
-def _from_slot(cross: Cross, first: int) -> Cross:
-    """Only the slots from `first` on, numbered from there."""
-    part = slice(cross.starts[0], cross.starts[-1])
-    kept = cross.slots[part] >= first
-    starts = np.append(0, kept.cumsum())[cross.starts - cross.starts[0]]
-    return Cross(starts, cross.slots[part][kept] - np.int32(first), cross.weights[part][kept])
-
-
-def _by_length(cross: Cross) -> Cross:
-    """Rows of one length together, so that the processor foresees where each loop ends."""
-    lengths = np.diff(cross.starts)
-    order = np.argsort(np.minimum(lengths, 255).astype(np.uint8), kind="stable")
-    starts = np.append(0, lengths[order].cumsum())
-    entries = np.arange(starts[-1]) + np.repeat(cross.starts[order] - starts[:-1], lengths[order])
-    return Cross(starts, cross.slots[entries], cross.weights[entries])

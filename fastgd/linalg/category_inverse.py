@@ -55,7 +55,7 @@ class TableInverse:
         return vectors @ sparse.csr_array((coding.signs, (coding.inner, coding.parameters)), (size, factor.p + 1))
 
     @functools.cached_property
-    def _null_space(self) -> sparse.csr_array | None:
+    def null_space(self) -> sparse.csr_array | None:
         """A row for each known way to change the parameters and no score, other than by a level with no rows."""
         factor, vectors = self._factor, []
         if factor.levels.rank < len(factor.levels.basis) or any(part.count for part in factor.elimination.components):
@@ -66,9 +66,11 @@ class TableInverse:
             vectors.append(_cleaned(sparse.csr_array(numbers)) * (1 / self._units))
         return sparse.csr_array(sparse.vstack(vectors)) if vectors else None
 
+    _null_space = property(lambda self: self.null_space)
+
     def shorten(self, theta: Array) -> None:
         """Make each line, for centred columns, the one of its fit with the shortest coefficients."""
-        if (vectors := self._null_space) is None:
+        if (vectors := self.null_space) is None:
             return
         coefficients = vectors[:, :-1]
         gram = coefficients @ coefficients.T
@@ -82,7 +84,7 @@ class TableInverse:
         aliased = np.zeros(factor.p + 1, bool)
         empty = factor.slots.columns[inner.weights == 0]
         aliased[empty[empty >= 0]] = True
-        if (vectors := self._null_space) is not None:
+        if (vectors := self.null_space) is not None:
             aliased[vectors.indices[np.abs(vectors.data) * self._units[vectors.indices] > _ALIASED]] = True
             aliased[-1] = np.abs(vectors @ np.append(-factor.centre[: factor.p], 1.0)).max() > _ALIASED
         if inner.further is not None and not self.is_rank_exact:

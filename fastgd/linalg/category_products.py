@@ -8,16 +8,22 @@ lazy from scipy import sparse
 from ..data.rows import Rows, Source
 from ..data.tables import Slots, TableMatrix
 from ..kernels.categories import Cross, gather_cross
-from ..kernels.simd import Array
+from ..kernels.simd import LANES, Array
 from ..kernels.threads import Spans, over_rows
 from .costs import count_paired
 from .moments import Moments, layout_sums
+
+_GATHERED = 256  # rows of one level at a time
 
 
 def as_sparse(cross: Cross, width: int) -> sparse.csr_array:
     begin, end = cross.starts[0], cross.starts[-1]
     arrays = cross.weights[begin:end], cross.slots[begin:end], cross.starts - begin
     return sparse.csr_array(arrays, shape=(len(cross.starts) - 1, width))
+
+
+def as_cross(matrix: sparse.csr_array) -> Cross:
+    return Cross(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False), matrix.data)
 
 
 @dataclass
@@ -34,8 +40,7 @@ class Products:
         cross = self.cross
         if len(other.cross.slots):
             both = as_sparse(cross, self.slots.bounds[-1]) + as_sparse(other.cross, self.slots.bounds[-1])
-            both.sort_indices()
-            cross = Cross(both.indptr.astype(np.int64), both.indices.astype(np.int32), both.data)
+            cross = as_cross(both.sorted_indices())
         return replace(self, sums=self.sums + other.sums, cross=cross)
 
     def cross_of(self, first: int, last: int) -> Cross:
@@ -74,10 +79,11 @@ def _cross_pieces(rows: Rows, X: TableMatrix, c: int) -> list[Cross]:
 
     def task(spans: Spans) -> list[Cross]:
         sums, pieces = np.zeros(narrower), []
+        found, weights = np.zeros((c, _GATHERED + LANES), np.int32), np.zeros(_GATHERED + LANES)
         for first, last in spans:
             room = 1 + min(c * int(starts[last] - starts[first]), narrower * (last - first))
             piece = Cross(np.zeros(last - first + 1, np.int64), np.empty(room, np.int32), np.empty(room))
-            gather_cross(X.layout.categories, c, order, starts, rows.weights, first, last, sums, piece)
+            gather_cross(X.layout.categories, order, starts[first : last + 1], rows.weights, found, weights, sums, piece)
             pieces.append(piece)
         return pieces
 
