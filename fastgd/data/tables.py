@@ -37,6 +37,14 @@ class Codes(NamedTuple):
         coded.count_slots(np.array([_describe(codes, 0, 0)], np.int64), 0, weights, len(codes.values), sums)
         return sums[:, 1:].sum(axis=0)
 
+    def used(self) -> Array:
+        """Whether some row lights each column."""
+        if self.values.dtype != np.int8:
+            return self.counts() > 0
+        values = frozen(np.ascontiguousarray(self.values))
+        marks = [coded.mark_codes(values, self.first + low) for low in range(0, self.width, 64)]
+        return np.unpackbits(np.array(marks, "<u8").view(np.uint8), count=self.width, bitorder="little").view(bool)
+
     def select(self, levels: Array) -> Codes:
         """The columns at these rising positions."""
         if levels[-1] - levels[0] == len(levels) - 1:

@@ -24,7 +24,9 @@ class Cross(NamedTuple):
 
 
 @inlined
-def _gather_rows(categories: Array, order: Array, h: Array, first: int, rows: int, found: Array, weights: Array) -> None:
+def _gather_rows(
+    categories: Array, order: Array, h: Array, first: int, rows: int, found: Array, weights: Array
+) -> None:
     """The slots and weights of the rows order[first:first + rows], with no weight from there to a whole batch."""
     store(weights, rows, splat(0.0))
     for r in range(rows):

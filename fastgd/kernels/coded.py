@@ -162,7 +162,7 @@ def _score_block(X: Table, rows: int, block: Array, theta: Array, a: int, work: 
 
 @helper
 def _add_by_level(X: Table, rows: int, block: Array, amounts: Array, out: Array, copy: Array) -> None:
-    """Add each row's amount to the columns of `out` that it lights, and leave those sums in `copy` unless it is empty."""
+    """Add each row's amount to the columns of `out` that it lights, and copy those sums unless `copy` is empty."""
     kept = element(out, X.p), element(copy, X.p)
     for i in range(0, rows, LANES):  # across the categories, since a sorted one alone would wait on one sum
         for c in range(len(X.categories) - 1):
@@ -256,6 +256,16 @@ def count_slots(categories: Array, c: int, weights: Array, n: int, out: Array) -
     """Add the rows' weights, or ones, to out (4, slots) by turns, so that a run of one level waits on no single sum."""
     for i in range(n):
         add_to(out, (i & 3) * out.shape[1] + slot_of(categories, c, i), element(weights, i) if len(weights) else 1.0)
+
+
+@kernel
+def mark_codes(codes: Array, low: int) -> int:
+    """A bit for each of the 64 values from `low` on that occurs."""
+    marks = np.uint64(0)
+    for i in range(len(codes)):
+        place = np.uint64(element(codes, i) - low)
+        marks |= np.uint64(place < 64) << (place & np.uint64(63))
+    return marks
 
 
 @kernel

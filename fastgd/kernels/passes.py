@@ -174,21 +174,6 @@ def loss_sums(
 
 
 @kernel
-def write_scores(
-    X: Layout, shift: Array, theta: Array, first: int, last: int, block: Array, work: Array, out: Array
-) -> None:
-    """out (n, k) = (X - shift) @ theta[:, :p].T + theta[:, p]."""
-    k = len(theta)
-    for start in range(first, last, block.shape[1] - LANES):
-        rows = block_length(block, start, last)
-        load_rows(X, shift[:0], start, rows, shift, block, 0, work[k], ALL_AHEAD)
-        for a in range(k):
-            score_block(X, start, rows, block, theta, a, work)
-            for i in range(rows):
-                store(out, (start + i) * k + a, element(work, a * work.shape[1] + i))
-
-
-@kernel
 def write_curvatures(loss: Loss, y: Array, work: Array, out: Array) -> None:
     """out (k, n) = each row's second derivative in each of its scores, which are work[:k]; `work` is (2k, n)."""
     for i in range(len(y)):

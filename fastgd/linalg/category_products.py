@@ -83,7 +83,9 @@ def _cross_pieces(rows: Rows, X: TableMatrix, c: int) -> list[Cross]:
         for first, last in spans:
             room = 1 + min(c * int(starts[last] - starts[first]), narrower * (last - first))
             piece = Cross(np.zeros(last - first + 1, np.int64), np.empty(room, np.int32), np.empty(room))
-            gather_cross(X.layout.categories, order, starts[first : last + 1], rows.weights, found, weights, sums, piece)
+            gather_cross(
+                X.layout.categories, order, starts[first : last + 1], rows.weights, found, weights, sums, piece
+            )
             pieces.append(piece)
         return pieces
 

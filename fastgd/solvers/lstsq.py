@@ -50,8 +50,8 @@ class Direct(Solver):
             return solve_table(source, moments, penalty.l2, self.problem.has_intercept)
         if moments.full:
             return least_squares.solve(source, moments, penalty.l2, self.problem.has_intercept)
-        assert isinstance(source, Rows) and penalty.ridge is not None
-        return solve_wide(source, moments, penalty.ridge, self.problem.has_intercept)
+        assert isinstance(source, Rows)
+        return solve_wide(source, moments, penalty.l2, self.problem.has_intercept)
 
     def parameters(self) -> Array:
         if self.solution is not None:

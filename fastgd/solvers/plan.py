@@ -123,7 +123,7 @@ def _solves_by_codes(shape: Shape, options: Options) -> bool:
 
 def _is_wide(shape: Shape, options: Options) -> bool:
     """Whether least squares goes through the products of the rows."""
-    is_at_hand = shape.in_memory and shape.layout.is_dense and options.has_plain_penalty
+    is_at_hand = shape.in_memory and shape.layout.is_dense and not options.may_free_columns
     return is_at_hand and shape.p >= max(shape.n, tuning.FEW_COLUMNS + 1)
 
 

@@ -79,6 +79,9 @@ def test_parts_of_a_table(rng):
         np.testing.assert_array_equal(X.select(columns).dense(), indicators[:, columns])
     weights = rng.random(N)
     np.testing.assert_allclose(parts[0].counts(weights), weights @ indicators[:, :6])
+    for kind in (np.int8, np.int16):
+        codes = Codes(np.array([-1, 0, 3, 64, 65, 100, 127], kind), 100, 1)
+        assert np.flatnonzero(codes.used()).tolist() == [2, 63, 64, 99]
 
 
 def test_codes_are_read_where_they_lie():
