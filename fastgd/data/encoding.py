@@ -29,8 +29,7 @@ def read_new(frame: Frame, options: Options, is_named: bool = True) -> tuple[Sch
     """A frame's columns, and a schema of them that has yet to `learn` any level or gap."""
     columns: list[Column] = []
     values: list[Values] = []
-    has_constant = bool(options.fit_intercept)
-    for name, is_penalised in zip(frame.names, options.penalised_columns(frame.names)):
+    for name in frame.names:
         series = _usable(frame.column(name))
         if series.is_numeric:
             columns.append(Column(name, Kind.BOOL if series.content is Content.BOOLS else Kind.NUMBER, len(columns)))
@@ -39,10 +38,22 @@ def read_new(frame: Frame, options: Options, is_named: bool = True) -> tuple[Sch
         categories = as_levels(series.categories())
         if series.content is Content.TEXT:
             refuse_text(name, Levels(categories.values).names(), categories.counts())
-        columns.append(Column(name, Kind.CATEGORY, has_reference=has_constant and not is_penalised))
+        columns.append(Column(name, Kind.CATEGORY, has_reference=True))
         values.append(categories)
-        has_constant = has_constant or not is_penalised  # all of a free column's levels add up to one
-    return Schema(tuple(columns), options.missing == "fill", is_named), values
+    return release_references(Schema(tuple(columns), options.missing == "fill", is_named), options), values
+
+
+def release_references(schema: Schema, options: Options) -> Schema:
+    """With a feature for every level of a column that is penalised, or whose levels stand in for the intercept."""
+    if not schema.categories:
+        return schema
+    columns = []
+    has_constant = bool(options.fit_intercept)
+    for column, is_penalised in zip(schema.columns, options.penalised_columns(schema.names)):
+        is_released = column.has_reference and (is_penalised or not has_constant)
+        columns.append(replace(column, has_reference=False, shares=None) if is_released else column)
+        has_constant = has_constant or (column.is_category and not is_penalised)
+    return schema.with_columns(columns)
 
 
 def plain_schema(names: list[str], dtypes: list[np.dtype]) -> Schema:
@@ -121,7 +132,7 @@ def _with_levels(column: Column, found: Categories, keeps_declared: bool) -> Col
 
 
 def _used(found: Categories) -> Array:
-    return Codes(found.codes, len(found.values)).counts() > 0
+    return Codes(found.codes, len(found.values)).used()
 
 
 def with_gaps(column: Column, values: Values, weights: Array) -> Column:

@@ -12,9 +12,9 @@ lazy import pyarrow
 
 from ..kernels.simd import Array
 from .matrices import SMALL
-from .series import ArraySeries, ArrowSeries, PandasSeries, PolarsSeries, Series, as_series, is_pandas
+from .series import ArraySeries, ArrowSeries, PandasSeries, PolarsSeries, Series, as_series
 
-__all__ = ["Frame", "array_frame", "as_frame", "is_frame", "is_pandas"]
+type PandasFrame = pandas.DataFrame  # named in a dataclass, it would import pandas
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Frame:
     names: list[str]
     n: int
     column: Callable[[str], Series]
-    native: pandas.DataFrame | None = None  # while it is the whole of one
+    native: PandasFrame | None = None  # while it is the whole of one
 
     def __post_init__(self) -> None:
         if len(set(self.names)) < len(self.names):

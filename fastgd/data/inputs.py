@@ -9,7 +9,7 @@ lazy import pandas
 from ..kernels.passes import Response
 from ..kernels.simd import Array
 from ..model.options import Options
-from .arrays import real_array
+from .encoding import release_references
 from .features import Built, Features, NewLevels, read_features
 from .frames import Frame, as_frame
 from .keys import key_names, read_clusters
@@ -17,9 +17,16 @@ from .matrices import as_floats, frozen
 from .rows import NO_OFFSET, NO_WEIGHTS, Description, Rows, missing_error
 from .schema import Schema
 from .series import is_pandas
-from .targets import aligned, read_labels, read_offset, read_targets, read_weights, target_names
-
-__all__ = ["aligned", "conform", "prepare", "prepare_batch", "read_labels", "read_weights", "real_array"]
+from .targets import (
+    aligned,
+    is_label_matrix,
+    read_label_matrix,
+    read_labels,
+    read_offset,
+    read_targets,
+    read_weights,
+    target_names,
+)
 
 _LEAST_WEIGHT = 1e-100  # for the heaviest row, so that sums of weighted squares stay in range
 _MOST_WEIGHT = 1e100
@@ -70,8 +77,10 @@ def prepare(
     is_part
         The rows are a part of larger data, and so there may be none.
     for_estimator
-        Follow scikit-learn: match rows by position, sort the classes, and need a column.
+        Follow scikit-learn: match rows by position, sort the classes, need a column, and take several labels a row.
     """
+    if schema and options.resume is not None:
+        _check_references(schema, options)
     frame = as_frame(X)
     named = _named_columns(frame, weights, options)
     features = read_features(X, frame.without(named) if frame and named else frame, options, schema)
@@ -90,7 +99,7 @@ def prepare(
         index = None
     if len(beside.weights):
         _check_heaviest(beside.weights.max(), is_part)
-    if beside.classes is not None and (kept is not None or len(beside.weights)):
+    if beside.classes is not None and beside.y.ndim == 1 and (kept is not None or len(beside.weights)):
         beside.drop_unused_classes(beside.classes)
 
     if new_levels is None and schema is None and is_part:
@@ -110,7 +119,8 @@ def prepare_batch(
     X: object, y: ArrayLike, weights: ArrayLike | str | None, options: Options, earlier: Description | None
 ) -> Rows:
     """A batch of `partial_fit`. Its schema is the earlier one itself, unless the batch has a new level or flag."""
-    schema = earlier and earlier.schema
+    schema = earlier.schema if earlier else None
+    schema = schema and release_references(schema, options)
     rows, _ = prepare(X, y, weights, options, schema, True, for_estimator=True, new_levels=NewLevels.ADD)
     return rows if earlier is None else conform(rows, earlier)
 
@@ -137,14 +147,23 @@ def conform(rows: Rows, earlier: Description) -> Rows:
     return replace(rows, description=replace(own, target_names=names))
 
 
+def _check_references(schema: Schema, options: Options) -> None:
+    """A model of format 1, which has no shares, goes on with the references that it was fitted with."""
+    for column, wanted in zip(schema.columns, release_references(schema, options).columns):
+        if wanted is not column and column.shares is not None:
+            raise ValueError(
+                f"with these options every level of column {column.name!r} needs a coefficient, "
+                "but the earlier fit has none for the first; fit afresh, without resume"
+            )
+
+
 def _named_columns(frame: Frame | None, weights: object, options: Options) -> list[str]:
     """The columns of X that are not features."""
-    cluster = getattr(options, "cluster", None)
-    if weights is None and options.offset is None and cluster is None:
+    if weights is None and options.offset is None and options.cluster is None:
         return []
     named = [("sample_weight", weights), ("offset", options.offset)]
     named = [(option, name) for option, name in named if isinstance(name, str)]
-    named += [("cluster", name) for name in key_names(frame, cluster)]
+    named += [("cluster", name) for name in key_names(frame, options.cluster)]
     for option, name in named:
         if frame is None:
             raise TypeError(f"{option} names the column {name!r}, so X must be a DataFrame")
@@ -168,15 +187,17 @@ def _read_beside(
     weights: ArrayLike | str | None,
     options: Options,
     index: pandas.Index | None,
-    sorts_classes: bool,
+    for_estimator: bool,
 ) -> _Beside:
     if y is None:
         raise TypeError("y must be an array of targets, not None")
     y = aligned(y, index, "y")
     family = options.family
     classes = None
-    if family.takes_labels:
-        classes, y = read_labels(y, keeps_order=not sorts_classes)
+    if family.takes_labels and for_estimator and is_label_matrix(y):
+        classes, y = read_label_matrix(y)
+    elif family.takes_labels:
+        classes, y = read_labels(y, keeps_order=not for_estimator)
     beside = _Beside(read_targets(y, n, family), classes, NO_WEIGHTS)
     if weights is not None:
         beside.weights = read_weights(row_values(frame, weights, index, "sample_weight"), n)
@@ -185,8 +206,8 @@ def _read_beside(
     if options.offset is not None:
         beside.offset = read_offset(row_values(frame, options.offset, index, "offset"), n)
         beside.gaps["offset"] = ~np.isfinite(beside.offset).all(axis=1)
-    if (cluster := getattr(options, "cluster", None)) is not None:
-        beside.clusters, beside.gaps["cluster"] = read_clusters(frame, cluster, index, n)
+    if options.cluster is not None:
+        beside.clusters, beside.gaps["cluster"] = read_clusters(frame, options.cluster, index, n)
     if options.missing != "raise" or classes is not None:
         is_known = np.isfinite(beside.y)
         beside.gaps["y"] = ~(is_known if is_known.ndim == 1 else is_known.all(axis=1))

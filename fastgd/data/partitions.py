@@ -17,14 +17,12 @@ from .features import NewLevels, by_position
 from .frames import array_frame, as_frame
 from .inputs import prepare
 from .levels import Categories, Levels, level_name, refuse_text, text_array
-from .parts import Collection, Part, Parts, compute, is_dask, is_dask_frame, map_rows, no_rows
+from .parts import Collection, Part, Parts, compute, is_dask, is_dask_frame, no_rows
 from .rows import Description, Source
 from .schema import Column, Schema
 from .series import Content
 from .stream import naming, prepare_part
 from .targets import class_order
-
-__all__ = ["Partitions", "is_dask", "map_rows"]
 
 _FAN_IN = 8
 
@@ -66,7 +64,7 @@ class Partitions(Source):
             )
         if y is None:
             raise TypeError("y must be an array of targets, not None")
-        given = {"sample_weight": weights, "offset": options.offset, "cluster": getattr(options, "cluster", None)}
+        given = {"sample_weight": weights, "offset": options.offset, "cluster": options.cluster}
         given = {name: value for name, value in given.items() if value is not None}
         by_row = {name: value for name, value in given.items() if _is_by_row(value)}
         kept = {name: getattr(options, name) for name, field in FIELDS.items() if field.metadata["kept"]}

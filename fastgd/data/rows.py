@@ -17,6 +17,8 @@ from .matrices import DenseMatrix, Matrix, frozen
 from .recoding import Recoding
 from .schema import Schema
 
+type Labels = pandas.Index  # named in a dataclass, it would import pandas
+
 NO_WEIGHTS = frozen(np.empty(0))
 NO_OFFSET = frozen(np.empty((0, 0)))
 
@@ -49,6 +51,11 @@ class Description:
         return self.schema.features if self.schema else [f"x{j}" for j in range(self.p)]
 
     @property
+    def is_multilabel(self) -> bool:
+        """Each target is a label that a row has or lacks."""
+        return self.classes is not None and not self.flat_target
+
+    @property
     def n_scores(self) -> int:
         """For each target: one, or one for each of more than two classes."""
         return len(self.classes) if self.classes is not None and len(self.classes) > 2 else 1
@@ -60,7 +67,7 @@ class Description:
 
     @property
     def output_names(self) -> list[str]:
-        if self.classes is not None:
+        if self.classes is not None and self.flat_target:
             return [str(label) for label in self.classes[-self.n_outputs :]]
         return self.target_names or (["y"] if self.flat_target else [f"y{a}" for a in range(self.n_targets)])
 
@@ -116,13 +123,6 @@ class Source(Protocol):
         self.description = recoding.description(self.description)
         return recoding
 
-    def settle(self, means: Array, class_weights: dict[object, float] | None) -> list[int] | None:
-        if (recoding := self.finish_first_pass(means, class_weights)) is None:
-            return None
-        if recoding.new.fills:
-            raise ValueError("missing='fill' needs rows in memory")
-        return recoding.spread(np.arange(len(means))).tolist()
-
 
 def _in_order(labels: list, declared: list[object] | None) -> Array:
     if declared is None or not set(labels) <= set(declared):
@@ -137,7 +137,7 @@ class Rows(Source):
     description: Description
     n_jobs: int | None = None
     dropped: int = 0
-    index: pandas.Index | None = None  # for messages
+    index: Labels | None = None  # for messages
     clusters: tuple[Array, ...] = ()  # none, one or two columns of keys, as numbers or objects
     in_memory = True
 
@@ -274,7 +274,7 @@ def mapped(source: Source, change: Callable[[Rows], Rows], description: Descript
     return _MappedChunks(source, change, description or source.description)
 
 
-def missing_error(where: str, incomplete: Array, index: pandas.Index | None, value: float = np.nan) -> ValueError:
+def missing_error(where: str, incomplete: Array, index: Labels | None, value: float = np.nan) -> ValueError:
     i = int(incomplete.argmax())
     kind = "a missing value (NaN)" if np.isnan(value) else "an infinite value (inf)"
     if where == "offset":

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..kernels.simd import Array
-from .frames import is_frame, is_pandas  # noqa: F401
-from .levels import Levels, level_name, refuse_text  # noqa: F401
+from .levels import Levels
 
 MISSING = "missing"
 _LEAST_SHARE = 1e-13  # of the weight, under which a level's share is only rounding

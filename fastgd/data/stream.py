@@ -72,6 +72,11 @@ class Stream(Source):
                 f"loss={options.loss!r} needs several passes, and an iterator gives one; "
                 "pass a list, or a function that returns the chunks afresh"
             )
+        if not self.repeatable and options.asks_for_sandwich:
+            raise ValueError(
+                "robust and clustered errors need a second pass, and an iterator gives one; "
+                "pass a list, or a function that returns the chunks afresh"
+            )
         self._n_rows: int | None = None
         self._passes = 0
         self._pending: Iterator[tuple[int, Chunk]] | None = self._describe(enumerate(self._open()))
@@ -149,7 +154,7 @@ def _refuse_arrays(options: Options) -> None:
         raise ValueError("fit_stream takes weights with each chunk, as (X, y, sample_weight), or a column's name")
     if np.ndim(options.offset):
         raise ValueError("fit_stream takes offset as the name of a column of each chunk's X, not as an array")
-    cluster = getattr(options, "cluster", None)
+    cluster = options.cluster
     names = cluster if isinstance(cluster, list | tuple) else [cluster]
     if cluster is not None and not (len(names) <= 2 and all(isinstance(name, str) for name in names)):
         raise ValueError("fit_stream takes cluster as the names of columns of each chunk's X, not as an array")

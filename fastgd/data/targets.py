@@ -10,14 +10,14 @@ from ..model.families import Family
 from .arrays import real_array
 from .frames import as_frame, is_frame
 from .levels import Categories, factorize
-from .matrices import as_floats
+from .matrices import as_floats, is_sparse
 from .series import Content, as_series, is_pandas
 
 _MOST_FRACTIONAL_CLASSES = 20
 
 
-def aligned[Values](values: Values, index: pandas.Index | None, name: str) -> Values:
-    """pandas `values` in the order of `index`."""
+def aligned[Values](values: Values, index: pandas.Index | None, name: str, owner: str = "X") -> Values:
+    """pandas `values` in the order of `index`, which is that of `owner`."""
     if index is None or not is_pandas(values):
         return values
     own = values.index
@@ -26,12 +26,12 @@ def aligned[Values](values: Values, index: pandas.Index | None, name: str) -> Va
     by_position = f"pass {name}.to_numpy() to match by position"
     order = own.get_indexer(index) if own.is_unique and index.is_unique else None
     if order is None or (order < 0).any():
-        raise ValueError(f"the index labels of {name} do not match X's one to one; align them, or {by_position}")
+        raise ValueError(f"the index labels of {name} do not match {owner}'s one to one; align them, or {by_position}")
     plain = pandas.RangeIndex(len(index))
     if own.equals(plain) or index.equals(plain):
         raise ValueError(
-            f"the index labels of {name} are in another order than X's, and one index is plain 0, 1, 2, ..., so it "
-            f"may have been reset; pass {name}.loc[X.index] to match by label, or {by_position}"
+            f"the index labels of {name} are in another order than {owner}'s, and one index is plain 0, 1, 2, ..., "
+            f"so it may have been reset; pass {name}.loc[{owner}.index] to match by label, or {by_position}"
         )
     return values.iloc[order]
 
@@ -116,6 +116,21 @@ def read_labels(y: ArrayLike, keeps_order: bool = False) -> tuple[Array, Array]:
     numbers = np.full(len(is_used) + 1, np.nan)
     numbers[np.flatnonzero(is_used)[order]] = np.arange(len(classes))
     return classes[order], numbers[labels.codes]
+
+
+def is_label_matrix(y: object) -> bool:
+    shape = getattr(y, "shape", ())
+    return len(shape) == 2 and shape[1] > 1
+
+
+def read_label_matrix(y: ArrayLike) -> tuple[Array, Array]:
+    """As `read_labels`, for a column of zeros and ones for each of several labels."""
+    remedy = "; several labels a row must be given as a column of 0 and 1 for each"
+    values = real_array(y.toarray() if is_sparse(y) else y, "y", remedy)
+    if (is_other := (values != 0) & (values != 1) & ~np.isnan(values)).any():
+        row, column = np.argwhere(is_other)[0]
+        raise ValueError(f"y is {values[row, column]} in row {row} of column {column}{remedy}")
+    return np.array([0, 1]), values
 
 
 def _library_labels(y: object) -> Categories | None:

@@ -6,14 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data.design import Design, is_finite, read_design, small_scores
-from ..data.matrices import SMALL, Matrix
+from ..data.design import is_finite, read_design, small_scores
+from ..data.matrices import SMALL
 from ..data.parts import is_dask, map_rows
 from ..data.rows import Description
 from ..kernels.simd import Array
 from ..model.families import Family
-
-__all__ = ["from_scores", "is_finite", "predict_probabilities", "predict_response", "predict_scores", "read_design"]
 
 type Offset = ArrayLike | str | None
 
@@ -55,7 +53,7 @@ def predict_response(
         return _lazily(predict, X, offset, trailing, description.classes)
     classes = description.classes
     if classes is not None:
-        numbers, missing = _predict(description, parameters, X, offset, _class_numbers, n_jobs, is_strict)
+        numbers, missing = _predict(description, parameters, X, offset, _decision(description), n_jobs, is_strict)
         return _labels(classes, numbers, missing)
     convert = family.mean if family.link_name else None
     means, _ = _predict(description, parameters, X, offset, convert, n_jobs, is_strict)
@@ -71,14 +69,15 @@ def predict_probabilities(
     n_jobs: int | None = None,
     is_strict: bool = False,
 ) -> Array:
-    """(n, classes)."""
+    """(n, classes); or, for several labels a row, each label's own."""
+    convert = functools.partial(_each_label, family) if description.is_multilabel else family.probabilities
     if type(X) is not np.ndarray and is_dask(X):
-        width = family.probabilities(np.empty((0, len(parameters)))).shape[1]
+        width = convert(np.empty((0, len(parameters)))).shape[1]
         predict = functools.partial(
             predict_probabilities, description, family, parameters, n_jobs=1, is_strict=is_strict
         )
         return _lazily(predict, X, offset, (width,))
-    return _predict(description, parameters, X, offset, family.probabilities, n_jobs, is_strict)[0]
+    return _predict(description, parameters, X, offset, convert, n_jobs, is_strict)[0]
 
 
 def _lazily(
@@ -87,17 +86,6 @@ def _lazily(
     if offset is None or np.isscalar(offset):
         return map_rows(functools.partial(predict, offset=offset), X, trailing, like)
     return map_rows(predict, X, trailing, like, offset)
-
-
-def linear_scores(
-    description: Description,
-    theta: Array,
-    X: object,
-    n_jobs: int | None = None,
-    is_strict: bool = False,
-    offset: Offset = None,
-) -> Array:
-    return _predict(description, theta, X, offset, None, n_jobs, is_strict)[0]
 
 
 def _predict(
@@ -130,12 +118,21 @@ def _is_small_and_plain(description: Description, X: object) -> bool:
 def from_scores(description: Description, family: Family, scores: Array) -> Array:
     """Fitted means, or labels."""
     if description.classes is not None:
-        return _labels(description.classes, _class_numbers(scores), np.flatnonzero(np.isnan(scores[:, 0])))
+        return _labels(description.classes, _decision(description)(scores), np.flatnonzero(np.isnan(scores[:, 0])))
     return family.mean(scores[:, 0] if description.flat_target else scores)
 
 
-def _class_numbers(scores: Array) -> Array:
-    return (scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1)
+def _decision(description: Description) -> Callable[[Array], Array]:
+    """From scores to class numbers."""
+    if description.is_multilabel:
+        return lambda scores: (scores > 0).view(np.int8)
+    if description.n_scores == 1:
+        return lambda scores: (scores[:, 0] > 0).view(np.int8)
+    return lambda scores: scores.argmax(axis=1)
+
+
+def _each_label(family: Family, scores: Array) -> Array:
+    return family.probabilities(scores.reshape(-1, 1))[:, 1].reshape(scores.shape)
 
 
 def _labels(classes: Array, numbers: Array, missing: Sequence[int] | Array) -> Array:
@@ -144,16 +141,3 @@ def _labels(classes: Array, numbers: Array, missing: Sequence[int] | Array) -> A
         labels = labels.astype(np.float64 if classes.dtype.kind in "iuf" else object)
         labels[missing] = None  # NaN, among floats
     return labels
-
-
-def model_matrix(description: Description, X: object) -> tuple[Matrix, Array | None, list[str]]:
-    design = read_design(description, X)
-    unknown = np.zeros(design.n, bool)
-    for rows in (*design.gaps.values(), *(unseen.rows for unseen in design.unseen)):
-        unknown[rows] = True
-    return design.matrix, unknown, list(design.gaps)
-
-
-def report_missing(description: Description, matrix: Matrix, scores: Array, unknown: Array, causes: list[str]) -> Array:
-    scores[unknown] = np.nan
-    return Design(description, matrix, causes=causes).finish(scores)

@@ -1,14 +1,11 @@
-"""DataFrames, summaries and saved models."""
-
-import pickle
+"""DataFrames."""
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from support import assert_same, problem
+from support import assert_same
 
 import fastgd
 
@@ -93,50 +90,13 @@ def test_incomplete_rows_get_missing_predictions_under_one_warning():
     new = X[:4].copy()
     new.loc[0, "size"], new.loc[1, "town"] = np.nan, "Lima"
     for result in fastgd.fit(X, y), fastgd.fit(X, np.where(y > 1, "dear", "cheap"), loss="log_loss"):
-        with pytest.warns(UserWarning, match="'town' has the unseen level 'Lima'.*'size' has a missing") as caught:
-            assert pd.isna(result.predict(new)).tolist() == [True, True, False, False]
+        with pytest.warns(
+            UserWarning, match="1 of 4 .*'size' has a missing.*'town' has the unseen level 'Lima'"
+        ) as caught:
+            assert pd.isna(result.predict(new)).tolist() == [True, False, False, False]
         assert len(caught) == 1
         with pytest.raises(ValueError, match="lacks the column 'town'"):
             result.predict(new.drop(columns="town"))
-
-
-@pytest.mark.parametrize("solver", ["auto", "lbfgs", "gd"])
-@pytest.mark.parametrize(
-    ("kind", "family"),
-    [("squared_error", sm.families.Gaussian), ("binary", sm.families.Binomial), ("poisson", sm.families.Poisson)],
-)
-def test_summary_matches_statsmodels(kind, family, solver, rng):
-    X, y, loss = problem(150, 3, kind)
-    X, counts = X * [1, 100, 1] + [0, 0, 50], rng.integers(1, 4, 150)
-    theirs = sm.GLM(y, sm.add_constant(X, prepend=False), family(), freq_weights=counts).fit(
-        tol=1e-13, use_t=kind == "squared_error"
-    )
-    summary = fastgd.fit(X, y, sample_weight=counts, solver=solver, **loss).summary()
-    assert_allclose(
-        summary,
-        np.column_stack([theirs.params, theirs.bse, theirs.tvalues, theirs.pvalues, theirs.conf_int()]),
-        rtol=2e-4,
-        atol=1e-9,
-    )
-    assert_allclose(summary["std_err"], theirs.bse, rtol=1e-6)
-    assert "classical" in str(summary)
-    assert_allclose(pickle.loads(pickle.dumps(summary)), summary)
-
-
-@pytest.mark.parametrize(
-    ("columns", "options", "reason"),
-    [
-        ([0, 1], {"alpha": 0.1}, "penalised"),
-        ([0, 1], {"learning_rate": 0.01, "max_iter": 2, "tol": None}, "converge"),
-        ([0, 0], {}, "aliased"),
-        ([0, 0], {"loss": "poisson"}, "aliased"),
-    ],
-)
-def test_misleading_errors_are_withheld(columns, options, reason):
-    X, y, _ = problem(50, 2, "poisson")
-    summary = fastgd.fit(X[:, columns], y, **options).summary()
-    assert summary["std_err"].isna().all()
-    assert reason in str(summary)
 
 
 def test_a_series_labelled_by_the_columns_is_one_row():

@@ -312,3 +312,40 @@ def test_predictions_follow_the_coefficients_in_any_layout(kind, n, rng):
         assert_array_equal(np.flatnonzero(np.isnan(predicted)), [3, n - 1])
         expected = {"poisson": np.exp(scores[:, 0]), "binary": scores[:, 0] > 0, "softmax": scores.argmax(axis=1)}[kind]
         assert_allclose(predicted[4:-1], expected[4:-1])
+
+
+def test_a_penalty_that_comes_later_gives_every_level_a_coefficient():
+    X, y = claims()
+    model = fastgd.GDRegressor().fit(X[:200], y[:200]).set_params(alpha=0.1).partial_fit(X[200:], y[200:])
+    assert_same(model.result_, fastgd.fit(X, y, alpha=0.1))
+    with pytest.raises(ValueError, match="every level of column 'area'"):
+        fastgd.fit(X, y, alpha=0.1, resume=fastgd.fit(X, y, solver="lbfgs"))
+
+
+@pytest.mark.parametrize("fit", SOURCES[1:4] + [from_dask])
+@pytest.mark.parametrize("cluster", ["firm", ["firm", "year"]])
+def test_named_clusters_are_merged_by_key(fit, cluster, rng):
+    X, y = claims()
+    X = X[["age"]].assign(firm=rng.choice(list("abcdefghijklmno"), 240), year=rng.integers(2000, 2012, 240))
+    X.loc[7, "firm"] = None
+    X = X if "year" in cluster else X.drop(columns="year")
+    if fit is from_iterator:
+        with pytest.raises(ValueError, match="second pass"):
+            fit(X, y, cluster=cluster)
+        return
+    expected = fastgd.fit(X[["age"]].drop(index=7), y.drop(index=7), cluster=X[cluster].drop(index=7).to_numpy())
+    assert_allclose(fit(X, y, cluster=cluster, missing="drop").summary(), expected.summary())
+    with pytest.raises(ValueError, match="cluster has a missing value"):
+        fit(X, y, cluster=cluster)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array, pd.DataFrame])
+def test_several_labels_a_row_are_separate_fits(wrap, rng):
+    X = rng.standard_normal((100, 2))
+    Y = X @ rng.standard_normal((2, 3)) + rng.logistic(size=(100, 3)) > 0
+    model = fastgd.GDClassifier().fit(X, wrap(Y))
+    expected = np.column_stack([fastgd.GDClassifier().fit(X, y).predict_proba(X)[:, 1] for y in Y.T])
+    assert_allclose(model.predict_proba(X), expected, atol=1e-6)
+    assert_array_equal(model.predict(X), expected > 0.5)
+    with pytest.raises(ValueError, match="y is 2 in row 0 of column 0"):
+        fastgd.GDClassifier().fit(X, wrap(Y * 0 + 2))
