@@ -185,7 +185,8 @@ class InteriorPoint(KinkedSolver):
         trial = self._step(factor, pull, amounts, give, (-self.above, -self.below))
 
         progress = min(self._sum_of_products(*self._moved(trial, 1.0)) / self.products, 1.0)
-        least = 0.1 * self.allowed(self.goal.wanted, self.value)  # any less would only spoil the conditioning
+        # Far smaller products spoil the conditioning, but a weak L1 needs them before its zeros can be set.
+        least = 0.1 ** (1 + self._idle) * self.allowed(self.goal.wanted, self.value)
         product = max(progress**3 * self.products, least) / (2 * self.barrier_total) * self.emphasis
         aims = (
             (product + trial.rise * trial.above) / self.room - self.above,
@@ -211,14 +212,16 @@ class InteriorPoint(KinkedSolver):
             self._test()
             self._idle = 0 if self.gap < before / 2 else self._idle + 1
             self.is_spent = self.is_within(self.goal.wanted) or self._idle > (1 if self.is_proven else 8)
+            if self.is_spent and not self.is_proven:
+                self._test(sets_zeros=False)
         return self.value
 
-    def _test(self) -> None:
+    def _test(self, sets_zeros: bool = True) -> None:
         """The gap is taken with the coefficients that are all but at a kink put there."""
         saddle, kinks, n = self.saddle, self.kinks, self.n
         theta = self.theta.copy()
         nearness = np.abs(theta[kinks.columns] - kinks.at) / saddle.reach[kinks.columns]
-        closeness = math.sqrt(self.products / self.objective.null)
+        closeness = math.sqrt(self.products / self.objective.null) if sets_zeros else 0.0
         is_held = nearness < closeness * np.minimum(self.used[n:], self.room[n:])
         theta[kinks.columns[is_held]] = kinks.at[is_held]
         multipliers = saddle.low + np.where(self.room[:n] < 0.5, 1 - self.room[:n], self.used[:n])
