@@ -9,6 +9,7 @@ from argparse import Namespace
 from .flags import parse_flags
 from .messages import in_flags, say
 lazy from ..errors import DivergenceError
+lazy from .compile import run as run_compile
 lazy from .demo import run as run_demo
 lazy from .fit import run as run_fit
 lazy from .predict import run as run_predict
@@ -44,6 +45,8 @@ def _run(flags: Namespace) -> None:
             run_fit(flags)
         case "predict":
             run_predict(flags)
+        case "compile":
+            run_compile(flags.loss, flags.layout)
         case "demo":
             run_demo(flags.plot)
 

@@ -18,44 +18,73 @@ _ROW_NUMBER_NAME = re.compile(
 class Roles:
     features: list[str]
     target: str
-    weight: str | None
     categories: list[str]
+    weight: str | None
+    offset: str | None
+    clusters: list[str]
+
+    @property
+    def amounts(self) -> list[str]:
+        """The columns that can only be numbers."""
+        return [name for name in (self.weight, self.offset) if name]
 
     @property
     def used(self) -> list[str]:
-        return list(dict.fromkeys([*self.features, self.target, *filter(None, [self.weight])]))
+        return list(dict.fromkeys([*self.features, self.target, *self.amounts, *self.clusters]))
 
 
 def choose_roles(table: Table, flags: Namespace) -> Roles:
     """The columns that the flags name, and by default the last as the target and the others as features."""
-    features, excluded, categories = (
-        list(dict.fromkeys(map(table.find, names))) for names in (flags.features, flags.exclude, flags.categories)
+
+    def find_one(flag: str) -> str | None:
+        name = getattr(flags, flag, None)
+        return name and table.find(name)
+
+    def find_all(flag: str) -> list[str]:
+        return list(dict.fromkeys(map(table.find, getattr(flags, flag, []))))
+
+    roles = Roles(
+        features=find_all("features"),
+        target=find_one("target") or "",
+        categories=find_all("categories"),
+        weight=find_one("sample_weight"),
+        offset=find_one("offset"),
+        clusters=find_all("cluster"),
     )
-    weight = flags.sample_weight and table.find(flags.sample_weight)
-    target = flags.target and table.find(flags.target)
+    excluded = find_all("exclude")
     for name in excluded:
-        if name in (*features, *categories, target, weight):
+        if name in (*roles.features, *roles.categories, roles.target):
             raise ValueError(f"{name!r} is named in --exclude and in another flag; choose one")
-    if not (target and features):
-        taken = [*excluded, weight, target]
-        blank = blank_columns(table)
-        labels = [name for name in row_label_columns(table, blank) if name not in (*taken, *categories)]
-        others = [name for name in table.names if name not in (*taken, *blank, *labels)]
-        if not (target or others):
-            raise ValueError(f"{table.name} has no column left to be the target; name it with --target")
-        target = target or others.pop()
-        if not features:
-            features = others
-            for name in labels:
-                note(f"left out column {name!r}, which numbers or labels the rows; name it in --features to use it")
-    if target in features:
-        raise ValueError(f"{target!r} is both the target and a feature; choose the target with --target")
-    if not features:
+    if not (roles.target and roles.features):
+        _fill_defaults(table, roles, excluded)
+    if roles.target in roles.features:
+        raise ValueError(f"{roles.target!r} is both the target and a feature; choose the target with --target")
+    if roles.offset in roles.features:
+        raise ValueError(f"{roles.offset!r} is both the offset and a feature; choose one")
+    if not roles.features:
         raise ValueError(
-            f"{table.name} has no column besides the target {target!r}; "
+            f"{table.name} has no column besides the target {roles.target!r}; "
             "if it should have, name the separator with --sep"
         )
-    return Roles(features, target, weight, categories)
+    return roles
+
+
+def _fill_defaults(table: Table, roles: Roles, excluded: list[str]) -> None:
+    taken = {*excluded, *roles.amounts, *roles.clusters, roles.target}
+    blank = blank_columns(table)
+    labels = [name for name in row_label_columns(table, blank) if name not in (*taken, *roles.categories)]
+    taken.update(blank, labels)
+    others = [name for name in table.names if name not in taken]
+    if not (roles.target or others):
+        raise ValueError(f"{table.name} has no column left to be the target; name it with --target")
+    roles.target = roles.target or others.pop()
+    if not roles.features:
+        roles.features = others
+        for name in labels:
+            note(f"left out column {name!r}, which numbers or labels the rows; name it in --features to use it")
+        for name in roles.clusters:
+            if name in roles.categories:
+                note(f"column {name!r} only makes clusters; name it in --features to give its levels effects too")
 
 
 def blank_columns(table: Table) -> list[str]:

@@ -1,17 +1,19 @@
 """The command's arguments. Those of the fit derive from the library's options."""
 
 import argparse
+import contextlib
 import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import __version__
 from .messages import flag_for
+lazy from ..model.families import FAMILIES
 lazy from ..model.options import FIELDS
+lazy from .compile import COMMON_LOSSES, LAYOUTS
 
 # These take Python objects, or give results that only Python can see.
-NOT_FLAGS = ("resume", "callback", "record_path")
-COLUMN_OPTIONS = ("sample_weight",)
+NOT_FLAGS = ("resume", "callback", "record_path", "validation")
 _LISTS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
 
@@ -27,10 +29,11 @@ def parse_flags(argv: list[str]) -> argparse.Namespace:
     for name, meaning, add_flags in (
         ("fit", "fit a model to a file", _add_fit_flags),
         ("predict", "apply a saved model to a file", _add_predict_flags),
+        ("compile", "fill the cache of compiled kernels, as when building an image", _add_compile_flags),
         ("demo", "run the worked examples", _add_demo_flags),
     ):
         command = commands.add_parser(name, help=meaning, allow_abbrev=False)
-        if name in argv[:1]:  # only `fit` needs to import the options
+        if name in argv[:1]:  # the others' flags would need imports of their own
             add_flags(command)
     return parser.parse_args(argv)
 
@@ -39,11 +42,21 @@ def _add_demo_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plot", metavar="DIR", help="write their pictures here")
 
 
+def _add_compile_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--loss", nargs="+", choices=FAMILIES, default=COMMON_LOSSES, help=f"default: {' '.join(COMMON_LOSSES)}")
+    add("--layout", nargs="+", choices=LAYOUTS, default=list(LAYOUTS), help="the kinds of X (default: all)")
+
+
 def _add_predict_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", help="a file from fit --save")
     add("-o", "--output", metavar="FILE", help="write the CSV here (default: print it)")
     add("--keep", metavar="COL", help="columns to copy to the output", **_LISTS)
+    add("--interval", action="store_true", help="add the columns low and high")
+    add("--level", type=float, metavar="P", help="the intervals' confidence (default: 0.95)")
+    add("--kind", choices=["mean", "observation"], help="bound the mean of the target (the default), or one new value")
+    add("--offset", metavar="COL", help="a column of offsets, or 0 for rates (default: the column that was fitted)")
     add("--categories", metavar="COL", help="columns whose levels must match in letter case", **_LISTS)
     add("--progress", action=argparse.BooleanOptionalAction, help="show a progress bar while streaming")
     _add_file_flags(parser)
@@ -55,27 +68,40 @@ def _add_fit_flags(parser: argparse.ArgumentParser) -> None:
     add("--features", metavar="COL", help="default: all the others, less row numbers", **_LISTS)
     add("--exclude", metavar="COL", help="columns to leave out", **_LISTS)
     add("--categories", metavar="COL", help="columns whose cells are levels, exactly as written", **_LISTS)
-    add("--sample-weight", "--weights", metavar="COL", help="a column of weights")
     add("--save", metavar="MODEL", help="write the model as JSON")
     add("--plot", metavar="FILE", help="write a picture of the fit")
     add("--json", action="store_true", help="print JSON in place of the summary")
     _add_file_flags(parser)
     group = parser.add_argument_group("options of the fit")
     for name in FIELDS:
-        if name not in (*NOT_FLAGS, *COLUMN_OPTIONS):
-            group.add_argument(flag_for(name), default=argparse.SUPPRESS, **_option_settings(name))
+        if name not in NOT_FLAGS:
+            spellings = [flag_for(name), "--weights"] if name == "sample_weight" else [flag_for(name)]
+            group.add_argument(*spellings, default=argparse.SUPPRESS, **_option_settings(name))
 
 
 def _option_settings(name: str) -> dict[str, Any]:
     meaning = FIELDS[name].metadata["meaning"].replace("%", "%%")
     expected = FIELDS[name].metadata["expected"]
+    several = {"nargs": "+", "action": "extend"}
+    match name:
+        case "sample_weight":
+            return {"metavar": "COL", "help": "a column of weights"}
+        case "offset":
+            return {"metavar": "COL", "help": "a column to add to each row's score"}
+        case "cluster":
+            return {"metavar": "COL", "help": "one or two columns of keys, for cluster-robust errors", **several}
+        case "cv":
+            return {"metavar": "N", "type": _at_least(2), "help": "the number of folds for --alpha cv (default: 5)"}
+        case "penalty_factor":
+            return {"metavar": "COL=NUMBER", "type": _factor, "help": meaning, **several}
+        case "bounds":
+            meaning += "; leave an end empty for none, and COL= out for all the columns"
+            return {"metavar": "COL=LOW:HIGH", "type": _bound, "help": meaning, **several}
+        case "coef_init":
+            return {"metavar": "NUMBER", "type": float, "help": meaning, **several}
     if expected == "True or False":
         return {"action": argparse.BooleanOptionalAction, "help": meaning}
-    return {
-        "type": _option_value,
-        "nargs": "+" if name == "coef_init" else None,
-        "help": f"{meaning}: {expected}" if expected else meaning,
-    }
+    return {"type": _option_value, "help": f"{meaning}: {expected}" if expected else meaning}
 
 
 def _add_file_flags(parser: argparse.ArgumentParser) -> None:
@@ -99,6 +125,23 @@ def _at_least(lowest: int) -> Callable[[str], int]:
         return int(text)
 
     return convert
+
+
+def _factor(text: str) -> tuple[str, float]:
+    column, _, factor = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        if column:
+            return column, float(factor)
+    raise argparse.ArgumentTypeError(f"must be COL=NUMBER, as in age=0, not {text!r}")
+
+
+def _bound(text: str) -> tuple[str, tuple[float | None, float | None]]:
+    """The column is "" where the bound is for all."""
+    column, _, interval = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        low, high = (float(end) if end else None for end in interval.split(":"))
+        return column, (low, high)
+    raise argparse.ArgumentTypeError(f"must be COL=LOW:HIGH or LOW:HIGH, as in price=:0 or 0:, not {text!r}")
 
 
 def _option_value(text: str) -> int | float | str | None:

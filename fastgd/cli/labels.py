@@ -1,5 +1,7 @@
 """Columns of text as levels: which spellings are one level, and which text is no set of levels at all."""
 
+import enum
+import functools
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,6 +13,7 @@ import polars as pl
 from .files.notation import MISSING_TEXT
 from .files.table import LINE, Table
 from .messages import note, quoted
+lazy from ..data.levels import natural_order
 
 _CODE = re.compile(r"[A-Z]{2}|EMEA|APAC|LATAM")  # the company that NA keeps as North America or Namibia
 _NUMBER = r"[-+−]?(?:\d+(?:[.,' ]\d+)*|[.,]\d+)(?:[eE][-+]?\d+)?"
@@ -39,17 +42,30 @@ def _differ_in_style(spellings: Iterable[str]) -> bool:
     )
 
 
+class Text(enum.Enum):
+    """What a column of text is taken to hold."""
+
+    LABELS = enum.auto()  # if it looks so; styles of letter case are one level
+    KEYS = enum.auto()  # the same, however it looks: ids and dates are welcome
+    EXACT = enum.auto()  # a level for each spelling, NA included
+
+
 @dataclass
 class Levels:
     """A column's levels, and the one that each cell stands for. Cells that it lacks are missing."""
 
     of_cell: dict[str, str]
+    is_natural: bool = False  # in the order that the library gives a feature's levels: a2 before a10
+
+    @functools.cached_property
+    def _type(self) -> pl.Enum:
+        levels = sorted(set(self.of_cell.values()))
+        return pl.Enum([levels[k] for k in natural_order(levels)] if self.is_natural else levels)
 
     def encode(self, column: pl.Series) -> pl.Series:
-        levels = pl.Enum(sorted(set(self.of_cell.values())))
         if all(cell == level for cell, level in self.of_cell.items()):
-            return column.cast(levels, strict=False)
-        return column.replace_strict(self.of_cell, default=None, return_dtype=levels)
+            return column.cast(self._type, strict=False)
+        return column.replace_strict(self.of_cell, default=None, return_dtype=self._type)
 
 
 def _count_cells(chunk: pl.DataFrame, name: str) -> pl.DataFrame:
@@ -61,36 +77,37 @@ def _n_rows(counts: pl.DataFrame) -> int:
     return int(counts["count"].sum())
 
 
-def learn_levels(table: Table, chunks: Iterable[pl.DataFrame], names: list[str], exact: list[str]) -> dict[str, Levels]:
-    """The levels of these columns. Those in `exact` are taken as they are, whatever they hold."""
+def learn_levels(table: Table, chunks: Iterable[pl.DataFrame], columns: dict[str, Text]) -> dict[str, dict[str, str]]:
+    """For each column, the level of each cell that is not missing."""
     counts: dict[str, pl.DataFrame] = {}
-    for chunk in chunks if names else ():
-        for name in names:
+    for chunk in chunks if columns else ():
+        for name, text in columns.items():
             found = _count_cells(chunk, name)
             if name in counts:
                 found = pl.concat([counts[name], found]).group_by("cell").agg(pl.sum("count"), pl.min("line"))
-            if name not in exact and _n_rows(found) > _ROWS_TO_JUDGE_IDS:
+            if text is Text.LABELS and _n_rows(found) > _ROWS_TO_JUDGE_IDS:
                 _refuse_ids(name, found)
             counts[name] = found
-    return {name: _levels(table, name, counts[name], name in exact) for name in names}
+    return {name: _levels(table, name, counts[name], text) for name, text in columns.items()}
 
 
-def _levels(table: Table, name: str, counts: pl.DataFrame, is_exact: bool) -> Levels:
+def _levels(table: Table, name: str, counts: pl.DataFrame, text: Text) -> dict[str, str]:
     counts = counts.sort("count", "line", descending=[True, False])
     counts = counts.with_columns(level=pl.Series(map(tidy, counts["cell"]), dtype=pl.String))
-    marks = table.missing_marks(("",) if is_exact else MISSING_TEXT)
+    marks = table.missing_marks(("",) if text is Text.EXACT else MISSING_TEXT)
     present = counts.filter(~pl.col("level").is_in(marks))
     of_cell = dict(zip(present["cell"], present["level"]))
-    if not is_exact and len(present):
+    if text is Text.LABELS and len(present):
         _refuse_other_values(table, name, present)
         _refuse_ids(name, present)
+    if text is not Text.EXACT:
         if table.notation.na is None and "NA" in marks:
             _refuse_code_as_missing(table, name, counts, set(present["level"]))
         commonest = _merge_cases(table, name, present)
         of_cell = {cell: commonest[level.casefold()] for cell, level in of_cell.items()}
     if len(set(of_cell.values())) < len(of_cell):
         _note_spellings(name, of_cell)
-    return Levels(of_cell)
+    return of_cell
 
 
 def _merge_cases(table: Table, name: str, counts: pl.DataFrame) -> dict[str, str]:

@@ -6,25 +6,32 @@ import math
 import numpy as np
 
 from ..results.fit_result import FitResult
+from ..results.report.table import tabulate
 
-_ATTRIBUTES = ("intercept", "n_rows", "n_dropped", "loss", "solver", "converged", "n_iter", "rank", "objective")
+_ALWAYS = ("intercept", "n_rows", "n_dropped", "loss", "solver", "converged", "n_iter", "rank", "objective", "alpha")
+_WHERE_DEFINED = ("classes", "theta", "huber_delta")
 
 
 def as_text(result: FitResult) -> str:
-    return f"{result}\n\n{result.summary()}"
+    return f"{result}\n\n{tabulate(result)}"
 
 
 def as_json(result: FitResult) -> str:
     """The coefficients, then each column of the summary by name, then the summary's statistics."""
-    summary = result.summary()
+    summary = tabulate(result)
     report: dict[str, object] = {"coef": dict(zip(result.feature_names, result.coef.T))}
-    report |= {name: getattr(result, name) for name in _ATTRIBUTES}
+    report |= {name: getattr(result, name) for name in _ALWAYS}
+    report |= {name: value for name in _WHERE_DEFINED if (value := getattr(result, name)) is not None}
     report["target"] = (result.description.target_names or ["y"])[0]
-    if result.classes is not None:
-        report["classes"] = result.classes
+    report["aliased"] = result.aliased
     if not summary.attrs["withheld"]:
-        report |= {name: dict(zip(summary.index, summary[name])) for name in summary.columns if name != "coef"}
-    report |= {name: value for name, value in summary.attrs.items() if name != "notes"}
+        columns = dict(summary.columns)
+        estimates = columns.pop("coef")
+        if summary.outputs is not None:  # the errors are of each later class against the first
+            columns = {"contrast": estimates} | columns
+            columns = {name: values.reshape(len(summary.outputs), -1).T for name, values in columns.items()}
+        report |= {name: dict(zip(summary.names, values)) for name, values in columns.items()}
+    report |= summary.attrs
     return json.dumps(_plain(report), allow_nan=False, ensure_ascii=False)
 
 

@@ -173,3 +173,18 @@ def test_a_streams_warnings_are_cut_short(cli):
     assert len(lines) == 6
     assert "lines 2 to 3: " in first
     assert "3 more warnings" in last
+
+
+def test_compile_leaves_a_new_process_nothing_to_compile(cli):
+    assert cli.output("compile", "--loss", "squared_error", "--layout", "array").startswith("squared_error, array: ")
+    code = """
+import numpy as np, fastgd
+from numba.core import event
+X = np.random.default_rng(0).random((30_000, 7))
+with event.install_recorder("numba:compile") as compiled:
+    for rows in X, X[:50]:
+        for penalty in {}, {"alpha": 1e-3, "l1_ratio": 0.5}:
+            fastgd.fit(rows, rows.sum(axis=1) ** 2, **penalty).predict(rows)
+print(len(compiled.buffer))
+"""
+    assert run_python(code) == "0"
