@@ -1,76 +1,25 @@
-"""The textbook update, and full-batch epochs of it. Parameters are flat, in the user's units."""
+"""Full-batch epochs of the textbook update. Parameters are flat, in the user's units."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .elementary import exp, log
 from .jit import inlined, kernel, polymorphic
-from .lasso import soft_threshold
 from .layouts import Layout
 from .losses import Loss
+from .optimizers import Iterate, Rule, penalty, rate_at, update
 from .passes import GRADIENT, Response, loss_sums
-from .simd import LANES, Array, as_index, element, lane_sum, load, magnitude, multiply_add, splat, store
+from .simd import LANES, Array, as_index, element, lane_sum, load, multiply_add, splat, store
 
-
-class Rule(NamedTuple):
-    rate: float  # zero asks for the exact step of a quadratic
-    decay: float
-    momentum: float
-    average: bool
-    l1: float
-    l2: float
-
-
-class Iterate(NamedTuple):
-    """Each (k, width), a whole number of vectors wide, with the intercept at p and zeros after it."""
-
-    theta: Array
-    gradient: Array  # of the mean loss
-    velocity: Array
-    total: Array  # of the iterates, for their average
-    free: Array  # one where a parameter may move
-    penalised: Array
-
-
-@inlined
-def rate_at(rule: Rule, step: int) -> float:
-    return rule.rate * exp(-rule.decay * log(float(step))) if rule.decay else rule.rate
-
-
-@inlined
-def update(state: Iterate, rule: Rule, rate: float) -> None:
-    """One step on every parameter at once."""
-    for j in range(0, state.theta.size, LANES):
-        w, penalised = load(state.theta, j), load(state.penalised, j)
-        moved = w * (1.0 - (rate * rule.l2) * penalised)  # the gradient comes last, since each step waits on it
-        if rule.momentum:
-            moved = multiply_add(rule.momentum, load(state.velocity, j), moved)
-        moved = multiply_add(-rate * load(state.free, j), load(state.gradient, j), moved)
-        if rule.l1:
-            moved = soft_threshold(moved, rate * rule.l1 * penalised)
-        if rule.momentum:
-            store(state.velocity, j, moved - w)
-        if rule.average:
-            store(state.total, j, load(state.total, j) + moved)
-        store(state.theta, j, moved)
-
-
-@inlined
-def penalty(state: Iterate, rule: Rule) -> float:
-    total = splat(0.0)
-    for j in range(0, state.theta.size if rule.l1 or rule.l2 else 0, LANES):
-        w = load(state.theta, j) * load(state.penalised, j)
-        total += multiply_add(0.5 * rule.l2 * w, w, rule.l1 * magnitude(w))
-    return lane_sum(total)
+type Model = Moments | Batch
 
 
 @polymorphic
-def mean_loss(model: Any, theta: Array, gradient: Array) -> float:
+def mean_loss(model: Model, theta: Array, gradient: Array) -> float:
     """Return the mean loss at theta, and write its gradient."""
     return 0.0
 
 
 @polymorphic
-def step_length(model: Any, state: Iterate, rule: Rule, step: int) -> float:
+def step_length(model: Model, state: Iterate, rule: Rule, step: int) -> float:
     return rate_at(rule, step)
 
 
@@ -93,10 +42,10 @@ class Moments(NamedTuple):
             return rate_at(rule, step)
         length = shrinkage = 0.0
         for j in range(state.theta.size):
-            slope = state.gradient[0, j] + rule.l2 * state.penalised[0, j] * state.theta[0, j]
+            slope = state.gradient[0, j] + state.l2[0, j] * state.theta[0, j]
             self.spare[0, j] = slope = slope * state.free[0, j]
             length += slope * slope
-            shrinkage += rule.l2 * state.penalised[0, j] * slope * slope
+            shrinkage += state.l2[0, j] * slope * slope
         level, fitted = _apply_moments(self, self.spare[:1], 0.0, self.spare[1:])
         curvature = level * level + fitted + shrinkage
         return length / curvature if curvature > 0 else 0.0
@@ -105,11 +54,12 @@ class Moments(NamedTuple):
 @inlined
 def _apply_moments(model: Moments, theta: Array, with_y: float, gradient: Array) -> tuple[float, float]:
     """Write the gradient; return the mean residual, and wᵀ(Cw - 2c), which is the residuals' variance less y's."""
-    p, width = model.covariance.shape[1], len(model.mean)
-    residual, fitted = element(theta, p) - with_y * model.y_mean, splat(0.0)
+    p = model.covariance.shape[1]
+    residual = element(theta, p) - with_y * model.y_mean
+    fitted = splat(0.0)
     for i in range(p):
         residual = multiply_add(element(model.mean, i), element(theta, i), residual)
-    for j in range(0, width, LANES):
+    for j in range(0, len(model.mean), LANES):
         cross = with_y * load(model.cross, j)
         even, odd = -cross, splat(0.0)
         for i in range(0, p - 1, 2):
@@ -147,18 +97,25 @@ class Batch(NamedTuple):
 
 
 @kernel
-def update_once(state: Iterate, rule: Rule, rate: float) -> None:
-    update(state, rule, rate)
+def update_once(state: Iterate, rule: Rule, step: int) -> None:
+    update(state, rule, rate_at(rule, step), step)
 
 
 @kernel
-def evaluate(model: Any, theta: Array, gradient: Array) -> float:
+def evaluate(model: Model, theta: Array, gradient: Array) -> float:
     return mean_loss(model, theta, gradient)
 
 
 @kernel
 def descend(
-    model: Any, state: Iterate, rule: Rule, done: int, relative: float, absolute: float, high: float, objectives: Array
+    model: Model,
+    state: Iterate,
+    rule: Rule,
+    done: int,
+    relative: float,
+    absolute: float,
+    high: float,
+    objectives: Array,
 ) -> tuple[int, bool]:
     """Fill `objectives` with the epochs after `done`; stop once one passes `high` or changes by next to nothing.
 
@@ -166,7 +123,8 @@ def descend(
     """
     before = mean_loss(model, state.theta, state.gradient) + penalty(state, rule)
     for epoch in range(len(objectives)):
-        update(state, rule, step_length(model, state, rule, done + epoch + 1))
+        step = done + epoch + 1
+        update(state, rule, step_length(model, state, rule, step), step)
         objectives[epoch] = after = mean_loss(model, state.theta, state.gradient) + penalty(state, rule)
         if not after < high or abs(before - after) <= relative * after + absolute:
             return epoch + 1, after < high

@@ -1,7 +1,6 @@
 """Gradient descent by the textbook."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -24,7 +23,9 @@ def exact_step(problem: Problem, theta: Array, direction: Array) -> float:
     return low
 
 
-def batches(n: int, batch_size: int, sampling: Any, epochs: int, random_state: Any) -> Iterator[Array]:
+def batches(
+    n: int, batch_size: int, sampling: str | Array, epochs: int, random_state: int | np.random.Generator | None
+) -> Iterator[Array]:
     generator = np.random.default_rng(random_state)
     for _ in range(epochs):
         if not isinstance(sampling, str):
@@ -37,28 +38,90 @@ def batches(n: int, batch_size: int, sampling: Any, epochs: int, random_state: A
             yield order[start : start + batch_size]
 
 
+class Optimizer:
+    """PyTorch's rules and default constants."""
+
+    def __init__(self, momentum: float) -> None:
+        self.momentum = momentum
+        self.velocity: Array | float = 0.0
+        self.squares: Array | float = 0.0
+
+    def move(self, gradient: Array, rate: float, t: int) -> tuple[Array, Array | float]:
+        """What update t subtracts, and the step that a steady gradient would get, which L1 thresholds by."""
+        raise NotImplementedError
+
+
+class HeavyBall(Optimizer):
+    """Polyak (1964). `descend` sets the velocity to the last move."""
+
+    def move(self, gradient: Array, rate: float, t: int) -> tuple[Array, Array | float]:
+        return rate * gradient - self.momentum * self.velocity if self.momentum else rate * gradient, rate
+
+
+class Nesterov(Optimizer):
+    """Nesterov (1983), in the form of Sutskever, Martens, Dahl and Hinton (2013)."""
+
+    def move(self, gradient: Array, rate: float, t: int) -> tuple[Array, Array | float]:
+        self.velocity = self.momentum * self.velocity + gradient
+        return rate * (gradient + self.momentum * self.velocity), rate / (1 - self.momentum)
+
+
+class AdaGrad(Optimizer):
+    """Duchi, Hazan and Singer (2011)."""
+
+    def move(self, gradient: Array, rate: float, t: int) -> tuple[Array, Array | float]:
+        self.squares = self.squares + gradient**2
+        step = rate / (np.sqrt(self.squares) + 1e-10)
+        return step * gradient, step
+
+
+class RMSProp(Optimizer):
+    """Tieleman and Hinton (2012)."""
+
+    def move(self, gradient: Array, rate: float, t: int) -> tuple[Array, Array | float]:
+        self.squares = 0.99 * self.squares + 0.01 * gradient**2
+        size = np.sqrt(self.squares) + 1e-8
+        self.velocity = self.momentum * self.velocity + gradient / size
+        return rate * self.velocity, rate / size / (1 - self.momentum)
+
+
+class Adam(Optimizer):
+    """Kingma and Ba (2015)."""
+
+    def move(self, gradient: Array, rate: float, t: int) -> tuple[Array, Array | float]:
+        self.velocity = 0.9 * self.velocity + 0.1 * gradient
+        self.squares = 0.999 * self.squares + 0.001 * gradient**2
+        step = rate / (np.sqrt(self.squares / (1 - 0.999**t)) + 1e-8)
+        return step * self.velocity / (1 - 0.9**t), step
+
+
+OPTIMIZERS = {"plain": HeavyBall, "nesterov": Nesterov, "adagrad": AdaGrad, "rmsprop": RMSProp, "adam": Adam}
+
+
 def descend(
     problem: Problem,
     theta: Array,
-    schedule: Any,
-    rate: Any,
+    schedule: Iterable[Array | slice],
+    rate: float | str,
+    optimizer: str = "plain",
     decay: float = 0.0,
     momentum: float = 0.0,
     average: bool = False,
 ) -> tuple[Array, int]:
     """One update for each batch of rows in `schedule`."""
-    velocity, total, t = np.zeros_like(theta), np.zeros_like(theta), 0
+    rule = OPTIMIZERS[optimizer](momentum)
     has_kinks = problem.has_kinks
+    total = np.zeros_like(theta)
+    t = 0
     for t, rows in enumerate(schedule, 1):
         gradient = problem.gradient(theta, rows)
-        step = exact_step(problem, theta, -gradient) if rate == "line_search" else rate / t**decay
-        moved = theta - step * gradient
-        if momentum:
-            moved += momentum * velocity
+        rate_now = exact_step(problem, theta, -gradient) if isinstance(rate, str) else rate / t**decay
+        move, step = rule.move(gradient, rate_now, t)
+        moved = theta - move
         if has_kinks:
-            moved[:-1] = problem.prox(moved[:-1], step)
-        if momentum:
-            velocity = moved - theta
+            moved[:-1] = problem.prox(moved[:-1], step[:-1] if isinstance(step, np.ndarray) else step)
+        if momentum and optimizer == "plain":
+            rule.velocity = moved - theta
         if average:
             total += moved
         theta = moved

@@ -1,18 +1,22 @@
-"""Stochastic and mini-batch descent by the textbook rule."""
+"""Stochastic and mini-batch descent by the textbook rule (Robbins and Monro, 1951)."""
 
 import os
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..data.matrices import Matrix
 from ..data.rows import Rows
 from ..kernels import sgd
-from ..kernels.gd import Iterate, Rule
-from ..kernels.sampling import GIVEN, REPLACEMENT, SHUFFLE, draw_order
+from ..kernels.layouts import RowMajor
+from ..kernels.optimizers import Iterate
+from ..kernels.sampling import GIVEN, REPLACEMENT, SHUFFLE, Draws, draw_order
+from ..kernels.sgd import POSITION
 from ..kernels.simd import Array
 from ..kernels.threads import BURST_SECONDS
 from ..model.options import Options
+from ..model.options.run import Seed
+from ..model.penalty import Penalty
 from ..objectives.glm import LinearObjective
 from .base import Checkpoint, Objectives
 from .convergence import ConvergenceTest
@@ -22,31 +26,46 @@ from .textbook import Textbook
 EVERY_ROW = np.empty(0, np.uint32)
 
 
-def random_key(random_state: Any) -> int:
+def random_key(random_state: Seed) -> int:
     if random_state is None:
         return int.from_bytes(os.urandom(7))
     return int.from_bytes(random_state.bytes(7)) if hasattr(random_state, "bytes") else int(random_state) % 2**63
 
 
-def rows_ahead(X: Matrix) -> int:
-    """How early to prefetch a row: enough of them to cover the memory's delay, and no more than L1 holds."""
-    return int(min(40, max(4, (400 if not X.is_dense else 1600) * X.n // (X.entries + X.n))))
+def make_draws(rows: Rows, target: int, unit: float, order: Array, batch: int) -> Draws:
+    """Rows are prefetched early enough to cover the memory's delay, and no more of them than L1 holds."""
+    X = rows.X
+    entries_in_flight = 1600 if X.is_dense else 400
+    ahead = int(min(40, max(4, entries_in_flight * X.n // (X.entries + X.n))))
+    return Draws(X.layout, rows.Y[target], rows.weights, rows.response.offset, unit, order, batch, ahead)
 
 
 def seconds_per_row(X: Matrix, k: int) -> float:
     return 2e-8 + 4 * X.seconds(k) / max(X.n, 1)
 
 
-def choose_stepper(X: Matrix, rule: Rule, state: Iterate, batch: int) -> Any:
-    k, width = state.theta.shape
-    if not X.is_dense and not rule.momentum and not (rule.l1 and rule.average):
-        return sgd.Lazy(np.empty((2 * k, batch)), np.zeros(width), np.array([1.0, 0.0, 0.0]))
-    if X.is_dense and k == batch == 1 and not (rule.momentum or rule.l1 or rule.average):
-        return sgd.Grouped()
+def _shared_strengths(penalty: Penalty) -> tuple[float, float] | None:
+    """The L1 and L2 strengths, if all the coefficients share them and have no bounds."""
+    l1 = float(penalty.l1[0]) if penalty.has_l1 else 0.0
+    if penalty.has_bounds or penalty.ridge is None or (penalty.has_l1 and (penalty.l1 != l1).any()):
+        return None
+    return l1, penalty.ridge
+
+
+def choose_stepper(X: Matrix, options: Options, penalty: Penalty, k: int, batch: int) -> sgd.Stepper:
+    """The quickest that gives this rule's iterates."""
+    if options.takes_plain_steps and (strengths := _shared_strengths(penalty)):
+        l1, l2 = strengths
+        if not X.is_dense and not (l1 and options.average):
+            return sgd.Lazy(l1, l2, np.empty((2 * k, batch)), np.zeros(X.p), np.array([1.0, 0.0, 0.0]))
+        if isinstance(X.layout, RowMajor) and k == batch == 1 and not (l1 or options.average):
+            return sgd.Grouped(l2)
+    if options.optimizer == "adagrad" and penalty.is_absent and not (X.is_dense or options.average):
+        return sgd.Touched(np.empty((3 * k, 1)))
     return sgd.Swept(np.empty((3 * k, 1)))
 
 
-def check_replay(sampling: Any, n: int) -> Array:
+def check_replay(sampling: ArrayLike, n: int) -> Array:
     order = np.asarray(sampling)
     if not len(order) or order.dtype.kind not in "iu":
         raise ValueError("an array given as sampling must hold row indices: one or more integers")
@@ -57,8 +76,22 @@ def check_replay(sampling: Any, n: int) -> Array:
     return order.astype(np.uint32)
 
 
+def _first_order(options: Options, rows: Rows, pool: Array) -> tuple[int, Array]:
+    """How each epoch's order is drawn, and the order if it is fixed, or else room for it."""
+    if options.replays:
+        order = np.asarray(options.sampling)
+        order = order[rows.weights[order] > 0] if len(pool) else order
+        if not len(order):
+            raise ValueError("every row in sampling has a zero weight or a missing value")
+        return GIVEN, order
+    if options.sampling == "cyclic":
+        return GIVEN, pool if len(pool) else np.arange(rows.X.n, dtype=np.uint32)
+    return REPLACEMENT if options.sampling == "replacement" else SHUFFLE, np.empty(len(pool) or rows.X.n, np.uint32)
+
+
 class StochasticDescent(Textbook):
     name = method = "sgd"
+    objective: LinearObjective
 
     def __init__(
         self,
@@ -71,99 +104,77 @@ class StochasticDescent(Textbook):
         rows, moments = objective.problem.source, objective.problem.moments
         assert isinstance(rows, Rows)
         super().__init__(objective, convergence, options, start, saved)
-        self.loss, self.key = objective.loss, saved["seed"] if "seed" in saved else random_key(options.random_state)
-        self.pool = np.flatnonzero(rows.weights).astype(np.uint32) if moments.count < rows.X.n else EVERY_ROW
-        if options.replays:
-            self.sampling, order = GIVEN, options.sampling
-            order = order[rows.weights[order] > 0] if len(self.pool) else order
-            if not len(order):
-                raise ValueError("every row in sampling has a zero weight or a missing value")
-        elif options.sampling == "cyclic":
-            self.sampling, order = GIVEN, self.pool if len(self.pool) else np.arange(rows.X.n, dtype=np.uint32)
-        else:
-            self.sampling, order = (
-                REPLACEMENT if options.sampling == "replacement" else SHUFFLE,
-                np.empty(moments.count, np.uint32),
-            )
-        batch = int(min(options.batch_size or 1, len(order)))
-        self.draws = sgd.Draws(
-            rows.X.layout,
-            rows.Y[objective.target],
-            rows.weights,
-            moments.count / moments.total,
-            order,
-            batch,
-            rows_ahead(rows.X),
-        )
-        self.stepper = choose_stepper(rows.X, self.rule, self.state, batch)
-        self.steps_per_epoch, self.budget = (
-            -(-len(order) // batch),
-            1 if options.replays else 1000 if len(order) <= 10_000 else 100,
-        )
-        sweep = self.state.theta.size * 3e-10 * isinstance(self.stepper, sgd.Swept)
-        self._burst = 1 + int(BURST_SECONDS / (batch * seconds_per_row(rows.X, objective.k) + sweep))
-        self.place, self.running_loss = np.array([self.epochs, 0, self.steps]), np.zeros(1)
-        if (
-            0 < saved.get("position", 0) < len(order)
-            and saved["epoch_shape"] == [len(order), batch]
-            and not options.replays
-        ):
-            self.place[1], self.running_loss[0], self.steps_into_epoch = (
-                saved["position"],
-                saved["running_loss"],
-                saved["position"] // batch,
-            )
-            draw_order(self.sampling, self.key, self.epochs, self.pool, order)
         self.next_test = self.epochs + 1
+        self._key = saved["seed"] if "seed" in saved else random_key(options.random_state)
+        self._pool = np.flatnonzero(rows.weights).astype(np.uint32) if moments.count < rows.X.n else EVERY_ROW
+        self._sampling, order = _first_order(options, rows, self._pool)
+        batch = int(min(options.batch_size or 1, len(order)))
+        self._draws = make_draws(rows, objective.target, moments.count / moments.total, order, batch)
+        self._stepper = choose_stepper(rows.X, options, objective.problem.penalty, objective.k, batch)
+        self.steps_per_epoch = -(-len(order) // batch)
+        self.budget = 1000 if len(order) <= 10_000 else 100
+        if options.replays:
+            self.budget = 1
+
+        step_seconds = batch * seconds_per_row(rows.X, objective.k)
+        if isinstance(self._stepper, sgd.Swept):
+            step_seconds += self.updates.state.theta.size * 1e-9
+        burst = 1 + int(BURST_SECONDS / step_seconds)
+        self._burst = 4 * (burst // 4) or burst  # whole groups of four, so that bursts do not change the rounding
+
+        self._place = np.array([self.epochs, 0, self.steps])
+        self._running_loss = np.zeros(1)
+        is_midway = 0 < saved.get("position", 0) < len(order) and saved["epoch_shape"] == [len(order), batch]
+        if is_midway and not options.replays:
+            self._place[POSITION] = saved["position"]
+            self._running_loss[0] = saved["running_loss"]
+            self.steps_into_epoch = saved["position"] // batch
+            draw_order(self._sampling, self._key, self.epochs, self._pool, order)
 
     def start_value(self, start: Array) -> float:
-        if start.any():
+        """From zeros, the moments give its rough size without a pass."""
+        objective = self.objective
+        if start.any() or objective.problem.description.has_offset or objective.penalty.has_bounds:
             return super().start_value(start)
-        objective: Any = self.objective  # from zeros, the moments give its size without a pass
-        mean = float(objective.problem.moments.mean[objective.p + objective.target])
-        return max(mean * mean, 1.0) if objective.family.link_name else mean * mean + objective.null
+        square = float(objective.problem.moments.mean[objective.p + objective.target]) ** 2
+        return max(square, 1.0) if objective.family.link_name else square + objective.null
 
     def settled(self) -> Iterate:
-        if not (self.steps_into_epoch and isinstance(self.stepper, sgd.Lazy)):
-            return self.state
-        state = self.state._replace(theta=self.state.theta.copy(), total=self.state.total.copy())
-        sgd.fold(self.stepper._replace(paid=self.stepper.paid.copy(), running=self.stepper.running.copy()), state, 1.0)
+        state, stepper = self.updates.state, self._stepper
+        if not (self.steps_into_epoch and isinstance(stepper, sgd.Lazy)):
+            return state
+        state = state._replace(theta=state.theta.copy(), total=state.total.copy())
+        sgd.fold(stepper._replace(paid=stepper.paid.copy(), running=stepper.running.copy()), state, 1.0)
         return state
 
     def advance(self, epochs: int, steps: int) -> Objectives:
         if not self.steps_into_epoch:
             self.keep_fallback()
-        # Bursts stop on a multiple of four rows, so that they do not change how `Grouped` rounds.
-        steps = min(steps, 4 * (self._burst // 4) or self._burst)
-        epochs = min(
-            epochs,
-            1 + steps // self.steps_per_epoch,
-            epochs if self.convergence.tol is None else self.next_test - self.epochs,
-        )
-        whole = (self.steps_into_epoch + steps) // self.steps_per_epoch
-        objectives = np.empty(max(1, min(epochs, whole)))
+        steps = min(steps, self._burst)
+        if self.convergence.tol is not None:
+            epochs = min(epochs, self.next_test - self.epochs)
+        objectives = np.empty(max(1, min(epochs, (self.steps_into_epoch + steps) // self.steps_per_epoch)))
         done = sgd.run_epochs(
-            self.stepper, self.state, self.draws, self.loss, self.rule, self.sampling, self.key, self.pool,
-            self.place, self.running_loss, steps, self.ceiling, objectives,
+            self._stepper, self.updates.state, self._draws, self.objective.loss, self.updates.rule, self._sampling,
+            self._key, self._pool, self._place, self._running_loss, steps, self.ceiling, objectives,
         )  # fmt: skip
-        self.epochs, position, self.steps = self.place.tolist()
-        self.steps_into_epoch = position // self.draws.batch
-        if not (objectives[done - 1] if done else self.running_loss[0] / position) < self.ceiling:
+        self.epochs, position, self.steps = self._place.tolist()
+        self.steps_into_epoch = position // self._draws.batch
+        latest = objectives[done - 1] if done else self._running_loss[0] / position
+        if not latest < self.ceiling:
             self.status = Status.DIVERGED
         if done and self.epochs >= self.next_test:
             self.test()
         return objectives[:done]
 
     def running_objective(self) -> float:
-        objective: Any = self.objective
-        return float(self.running_loss[0] / self.place[1]) + objective.penalty.value(
-            self.settled().theta[:, : self.m].ravel()
-        )
+        theta = self.settled().theta[:, : self.updates.m].ravel()
+        return float(self._running_loss[0] / self._place[POSITION]) + self.objective.penalty.value(theta)
 
     def save(self) -> Checkpoint:
-        place = {
-            "position": int(self.place[1]),
-            "running_loss": float(self.running_loss[0]),
-            "epoch_shape": [len(self.draws.order), self.draws.batch],
-        }
-        return super().save() | {"seed": self.key} | ({} if self.diverged else place)
+        saved = super().save() | {"seed": self._key}
+        if not self.diverged:
+            saved["position"] = int(self._place[POSITION])
+            saved["running_loss"] = float(self._running_loss[0])
+            saved["epoch_shape"] = [len(self._draws.order), self._draws.batch]
+        return saved

@@ -2,61 +2,97 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
-from ...data.matrices import frozen
+from ...data.finishing import finish_model
+from ...data.matrices import Matrix, frozen
+from ...data.recoding import Recoding, refilling
 from ...data.rows import Description, Rows
 from ...kernels import normal_equations
+from ...kernels.layouts import CompressedRows, RowMajor
 from ...kernels.sampling import REPLACEMENT, SHUFFLE, draw_order
 from ...kernels.simd import Array
 from ...linalg.moments import Moments, take_moments
-from ...model.families import Family
-from ...model.options import Options
+from ...model.families import Family, Target
+from ...model.options import Options, Settings
+from ...model.penalty import Penalty
+from ...objectives.penalties import build_penalty
 from ...results.build import build_online_result
 from ...results.fit_result import FitResult
+from ...results.storage.values import Document
 from ...solvers.sgd import EVERY_ROW, random_key
+
+_NUISANCE_ROWS = 500  # between estimates, once there are as many
 
 
 class Learner:
-    in_memory = repeatable = False  # it stands in for the source that it has consumed
+    """Its state is `moments`, and the plain values and arrays that `saved` names.
+
+    `learn` replaces those and changes none in place until nothing can fail, so a refused batch changes nothing.
+    """
+
+    kind: ClassVar[str]
+    saved: ClassVar[tuple[str, ...]] = (
+        "start", "n_rows", "n_dropped", "steps", "total", "key", "mean_loss", "nuisances", "recent",
+        "has_faded",
+    )  # fmt: skip
 
     def __init__(
         self,
         description: Description,
         options: Options,
-        settings: dict[str, Any],
-        fit: FitResult | None,
-        moments: Moments | None,
+        settings: Settings,
+        fit: FitResult | None = None,
+        moments: Moments | None = None,
     ) -> None:
-        self.description, self.options, self.settings, self.moments = description, options, settings, moments
-        self.start = np.zeros((description.n_outputs, description.p + 1)) if fit is None else fit.parameters
-        self.n_rows, self.steps = (0, 0) if fit is None else (fit.n_rows, fit.n_steps)
+        self.description = description
+        self.options = options
+        self.settings = settings
+        self.moments = moments
+        self.start = fit.parameters if fit else None
+        self.n_rows = fit.n_rows if fit else 0
+        self.n_dropped = fit.n_dropped if fit else 0
+        self.steps = fit.n_steps if fit else 0
         self.total = fit.total_weight if fit else 0.0
-        self.delta = np.broadcast_to(
-            options.huber_delta or (fit and fit.huber_delta) or 0.0, description.n_targets
-        ).astype(float)
-        self.key, self.mean_loss, self._result = random_key(options.random_state or 0), math.nan, fit
-        self.begin()
+        self.key = random_key(options.random_state or 0)
+        self.mean_loss = math.nan
+        self.nuisances: list[float] = []  # each target's estimate of the loss's own parameter
+        if fit and (name := options.family.nuisance) and fit.loss == options.loss:
+            self.nuisances = [getattr(family, name) for family in fit.families]
+        self.recent: list[Array] = []  # the weights, targets and scores of batches that no estimate has used
+        self.has_faded = False
+        self._penalty: Penalty | None = None
+        self._result = fit
+        self.begin(fit)
 
-    def begin(self) -> None:
+    def begin(self, fit: FitResult | None) -> None:
         """Set up what this kind of learner keeps."""
 
-    def learn(self, rows: Rows) -> None:
+    def learn(self, rows: Rows, fade: float) -> None:
+        """Take in rows of positive weight, after multiplying the earlier ones' weights by `fade`."""
         raise NotImplementedError
 
     def parameters(self) -> Array:
         raise NotImplementedError
 
-    def update(self, rows: Rows) -> None:
-        """A batch that is refused changes nothing."""
+    def update(self, rows: Rows, half_life: float | None) -> None:
+        dropped = rows.dropped
         if len(rows.weights) and not rows.weights.all():
             rows.refuse_missing()
             rows = rows.take(np.flatnonzero(rows.weights))
         if rows.X.n:
-            self.learn(rows)
-            self.n_rows, self._result = self.n_rows + rows.X.n, None
+            before = self.__dict__.copy()
+            try:
+                self.learn(aged(rows, half_life) if half_life else rows, 0.5 ** (rows.X.n / (half_life or math.inf)))
+            except BaseException:
+                self.__dict__ = before
+                raise
+            self.n_rows += rows.X.n
+            self.has_faded |= bool(half_life)
+            self._result = None
+        self.n_dropped += dropped
 
     def result(self) -> FitResult:
         if self._result is None:
@@ -64,30 +100,108 @@ class Learner:
         return self._result
 
     def build_result(self) -> FitResult:
-        return build_online_result(
-            self.parameters(), self.description, self.families(self.delta), self.settings,
+        parameters, description = self.parameters(), self.description
+        if description.schema and self.moments:
+            means = self.moments.mean
+            if recoding := refilling(description, means):
+                parameters, description = recoding.parameters(parameters), recoding.description(description)
+            parameters, description = finish_model(parameters, description, means, self.penalty(), self.options)
+        result = build_online_result(
+            parameters, description, self.families(), self.settings,
             objective=self.mean_loss, n_steps=self.steps, n_rows=self.n_rows, total_weight=self.total,
         )  # fmt: skip
+        result.n_dropped = self.n_dropped
+        return result
 
-    def families(self, thresholds: Array) -> list[Family]:
+    def as_start(self) -> FitResult:
+        """The result for rows as we encode them, whose gaps keep the first batch's means."""
+        result = self.result()
+        recoding = self.moments and refilling(self.description, self.moments.mean)
+        return replace(result, parameters=recoding.undo(result.parameters)) if recoding else result
+
+    def recode(self, recoding: Recoding) -> None:
+        """Make room for new levels. It changes nothing in place."""
+        self.description = recoding.description(self.description)
+        self.moments = self.moments and self.moments.recoded(recoding)
+        self.start = None if self.start is None else recoding.parameters(self.start)
+        self._penalty = self._result = None
+
+    def save(self) -> Document:
+        return {name: getattr(self, name) for name in self.saved}
+
+    def restore(self, state: Document) -> None:
+        for name in self.saved:
+            setattr(self, name, state[name])
+        self._result = None
+
+    def starting_parameters(self) -> Array:
+        """(k, p + 1), a copy."""
+        if self.start is None:
+            return np.zeros((self.description.n_outputs, self.description.p + 1))
+        return self.start * np.append(np.ones(self.description.p), self.options.fit_intercept)
+
+    def add_moments(self, rows: Rows, fade: float, full: bool = False) -> Moments:
+        """Also refuses NaN and infinity."""
+        new = take_moments(rows, full, robustly=self.options.family.is_robust)
+        if self.moments is None:
+            self.moments = reweighted(new, new.total + fade * self.total)  # these rows stand in for any earlier
+        else:
+            self.moments = reweighted(self.moments, fade * self.moments.total) + new
+        self._penalty = None if self.options.standardize else self._penalty
+        return self.moments
+
+    def check_batch(self, rows: Rows, fade: float) -> None:
+        """For a learner that has no use of its own for the moments, which cost p."""
+        schema = self.description.schema
+        if self.options.standardize or (schema and not schema.is_plain):
+            self.add_moments(rows, fade)
+        else:
+            require_finite(rows)
+            self.moments = None
+
+    def penalty(self, columns: Array | None = None) -> Penalty:
+        """Of these columns, or all."""
+        if columns is not None and self.options.has_plain_penalty:
+            alpha, l1_ratio = float(self.options.alpha), self.options.l1_ratio
+            return Penalty.uniform(len(columns), alpha * l1_ratio, alpha * (1 - l1_ratio))
+        if self._penalty is None:
+            self._penalty = build_penalty(self.options, self.description, self.moments)  # type: ignore[arg-type]
+        return self._penalty if columns is None else self._penalty.select(columns)
+
+    def families(self) -> list[Family]:
         family = self.options.family
-        return [
-            replace(family, **{family.nuisance: delta}) if family.nuisance else family for delta in thresholds.tolist()
-        ]
+        if family.nuisance and self.nuisances:
+            return [replace(family, **{family.nuisance: value}) for value in self.nuisances]
+        return [family] * self.description.n_targets
 
-    def thresholds(self, rows: Rows) -> Array:
-        """Huber's, for each target. Where none is given it follows the residuals' geometric mean."""
-        if not self.options.family.nuisance:
-            return self.delta
-        delta, sizes = self.delta.copy(), np.abs(rows.Y - rows.X.scores(self.parameters(), np.zeros(rows.X.p), 1).T)
-        for a, size in enumerate(sizes):
-            if len(size := size[size > 0]):
-                share = len(size) / (len(size) + min(self.n_rows, 200)) if delta[a] else 1.0
-                delta[a] = delta[a] ** (1 - share) * (1.345 / 0.53 * np.exp(np.log(size).mean())) ** share
-        return delta
+    def guess_nuisances(self, targets: list[Target]) -> None:
+        family = self.options.family
+        if family.nuisance and not self.nuisances:
+            self.nuisances = [getattr(family.first_guess(target), family.nuisance) for target in targets]
 
-    def losses(self, thresholds: Array) -> list[Any]:
-        return [self.description.kernel_loss(family) for family in self.families(thresholds)]
+    def revise_nuisances(self, weights: Array, Y: Array, scores: Array, share: float) -> None:
+        """Go a share of the way to what these scores suggest. Reciprocals are mixed, as either may be infinite."""
+        name = self.options.family.nuisance
+        assert name
+        revised = []
+        for family, y, z, value in zip(self.families(), Y, scores, self.nuisances):
+            wanted = max(getattr(family.re_estimated(family.nuisance_sums(y, z, weights)), name), 1e-100)
+            reciprocal = (1 - share) / value + share / wanted
+            revised.append(1 / reciprocal if reciprocal else math.inf)
+        self.nuisances = revised
+
+    def track_nuisances(self, rows: Rows, theta: Array, shift: Array) -> None:
+        """By the scores of rows that are yet to be learnt from."""
+        if not self.nuisances:
+            self.guess_nuisances([target_of(y, rows.weights_or_ones()) for y in rows.Y])
+            return
+        self.recent = [*self.recent, np.vstack([rows.weights_or_ones(), rows.Y, rows.scores(theta, shift).T])]
+        count = sum(lines.shape[1] for lines in self.recent)
+        if count >= min(_NUISANCE_ROWS, 10 + self.n_rows // 4):
+            weights, *lines = np.hstack(self.recent)
+            share = min(1.0, 8 * weights.sum() / max(self.total, 1e-300))
+            self.revise_nuisances(weights, *np.split(np.array(lines), 2), share)
+            self.recent = []
 
     def row_order(self, n: int, default: str) -> Array:
         order = np.arange(n, dtype=np.uint32)
@@ -95,15 +209,50 @@ class Learner:
             draw_order(SHUFFLE if sampling == "shuffle" else REPLACEMENT, self.key, self.n_rows, EVERY_ROW, order)
         return order
 
-    def reduce(self, task: Any, *arguments: Any) -> Any:
-        raise RuntimeError("earlier batches cannot be read again")
+
+def aged(rows: Rows, half_life: float) -> Rows:
+    """With each weight halved for every `half_life` rows of positive weight that follow it."""
+    weights = rows.weights_or_ones()
+    later = np.count_nonzero(weights) - np.cumsum(weights > 0)
+    return rows.with_response(weights=frozen(weights * 0.5 ** np.minimum(later / half_life, 500.0)))
+
+
+def reweighted(moments: Moments, total: float) -> Moments:
+    """A copy, as if every weight were scaled to this total."""
+    if total == moments.total:
+        return moments
+    factor = total / moments.total
+    copy = replace(moments, table=moments.table.copy(), r_factor=None)
+    copy.table[len(copy.shift) if copy.full else 0, len(copy.shift)] = total
+    if moments.class_weights is not None:
+        copy.class_weights = {label: factor * weight for label, weight in moments.class_weights.items()}
+    return copy
+
+
+def target_of(y: Array, weights: Array) -> Target:
+    mean = float(np.average(y, weights=weights))
+    variance = float(np.average((y - mean) ** 2, weights=weights))
+    return Target(mean, variance, variance, None, 1.0)
+
+
+def typical_curvature(family: Family, target: Target) -> float:
+    """For a loss of the residual, that of the parabola which gives the null model the same loss."""
+    if family.link_name:
+        return family.typical_curvature(target.mean)
+    return 2 * family.null_model(target).loss / (target.spread or target.mean**2 or 1.0)
+
+
+def total_weight(rows: Rows) -> float:
+    return float(rows.weights.sum()) if len(rows.weights) else float(rows.X.n)
+
+
+def _stored_values(X: Matrix) -> Array | None:
+    return X.layout.values if isinstance(X.layout, RowMajor | CompressedRows) else None
 
 
 def require_finite(rows: Rows) -> None:
-    values = rows.X.layout.values
-    if not (normal_equations.sum_of_squares(values) + normal_equations.sum_of_squares(rows.Y.reshape(-1))) < 1e300:
+    """A quick look, and then if need be the full one, which names the fault."""
+    values = _stored_values(rows.X)
+    squares = math.inf if values is None else normal_equations.sum_of_squares(values)
+    if not squares + normal_equations.sum_of_squares(rows.Y.reshape(-1)) < 1e300:
         take_moments(rows, False)
-
-
-def unit_weights(rows: Rows) -> Array:
-    return frozen(np.ones(rows.X.n))

@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from ...api.fit import fit_problem
-from ...data.rows import Rows
+from ...data.matrices import DenseMatrix
+from ...data.recoding import refilling
+from ...data.rows import Description, Rows, Source
 from ...kernels import normal_equations
+from ...kernels.layouts import RowMajor
 from ...kernels.simd import Array
-from ...linalg.moments import take_moments
 from ...results.fit_result import FitResult
 from ...solvers.prepare import pose_problem
 from .base import Learner, require_finite
@@ -16,31 +18,44 @@ from .base import Learner, require_finite
 _FEW_ENTRIES = 2048  # rows × columns², under which Welford's update beats a pass
 
 
+class _Consumed(Source):
+    repeatable = False
+
+    def __init__(self, description: Description) -> None:
+        self.description = replace(description, layout=DenseMatrix, categories=())
+
+
 class MomentLearner(Learner):
     """Squared error exactly: the moments of every row so far, solved when the answer is asked for."""
 
-    def begin(self) -> None:
-        self.moments = self.moments and replace(self.moments, table=self.moments.table.copy(), r_factor=None)
-        self._spare = np.empty(self.description.p + self.description.n_targets)
+    kind = "moments"
 
-    def learn(self, rows: Rows) -> None:
-        if self.moments is None or not rows.X.is_dense or rows.X.entries * rows.X.p > max(_FEW_ENTRIES, rows.X.p**2):
-            new = take_moments(rows, True)
-            self.moments = new if self.moments is None else self.moments + new
-        else:
-            require_finite(rows)
-            normal_equations.add_rows(
-                rows.X.layout.values, rows.Y, rows.weights, self.moments.shift, self.moments.table, self._spare
-            )
-            self.moments.count += rows.X.n
+    def begin(self, fit: FitResult | None) -> None:
+        self.moments = self.moments and replace(self.moments, table=self.moments.table.copy(), r_factor=None)
+
+    def learn(self, rows: Rows, fade: float) -> None:
+        X, moments = rows.X, self.moments
+        is_few = X.entries * X.p <= max(_FEW_ENTRIES, X.p**2) and type(X.layout) is RowMajor and X.layout.stride == X.p
+        if moments is None or not is_few:
+            self.add_moments(rows, fade, full=True)
+            return
+        require_finite(rows)
+        m = len(moments.shift)
+        if fade < 1:
+            moments.table[m, m] *= fade
+        normal_equations.add_rows(X.layout.values, rows.Y, rows.weights, moments.shift, moments.table, np.empty(m))
+        moments.count += X.n
 
     def parameters(self) -> Array:
-        return self.start
+        return self.starting_parameters()
 
     def build_result(self) -> FitResult:
         if self.moments is None:
             return super().build_result()
-        moments = replace(self.moments, table=self.moments.table.copy())
-        return fit_problem(
-            pose_problem(self, moments, self.options), self.options, self.settings, complain=lambda message: None
-        )
+        moments = replace(self.moments, table=self.moments.table.copy(), dropped=self.n_dropped)
+        description = self.description
+        if recoding := refilling(description, moments.mean):
+            moments, description = moments.recoded(recoding), recoding.description(description)
+        problem = pose_problem(_Consumed(description), moments, self.options)
+        result = fit_problem(problem, self.options, self.settings, complain=lambda message: None)
+        return result

@@ -2,110 +2,172 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from ...data.recoding import Recoding
 from ...data.rows import Rows
-from ...data.sparse import stack
 from ...errors import DivergenceError
 from ...kernels import sgd
 from ...kernels.sampling import GIVEN
 from ...kernels.simd import Array
-from ...results.prediction import is_finite
-from ...solvers.sgd import EVERY_ROW, choose_stepper
-from ...solvers.textbook import make_iterate, make_rule
-from .base import Learner, require_finite, unit_weights
+from ...results.fit_result import FitResult
+from ...results.storage.values import Document
+from ...solvers.base import Checkpoint
+from ...solvers.sgd import EVERY_ROW, choose_stepper, make_draws
+from ...solvers.textbook import Updates
+from .base import Learner, total_weight
+from .columns import Numbering
+from .rows import recode_rows, restore_rows, save_rows, stacked
+
+_LINES = ("iterate", "squares")  # a checkpoint's entries that have a value for each parameter
 
 
 class TextbookLearner(Learner):
-    """The updates that one cyclic epoch over all the batches would make."""
+    """The updates that one cyclic epoch of sgd over all the batches would make.
 
-    def begin(self) -> None:
-        self.rule, self._first_step = make_rule(self.options), self.steps
-        self.states = [
-            make_iterate(start, self.options.fit_intercept)
-            for start in np.split(self.start, self.description.n_targets)
+    Its checkpoints cover the columns that have occurred. Rows short of a whole `batch_size` are stepped on as a
+    short batch, which is taken back when more arrive.
+    """
+
+    kind = "textbook"
+    saved = (*Learner.saved, "checkpoints", "short")
+
+    def begin(self, fit: FitResult | None) -> None:
+        description = self.description
+        self.short: Document | None = None  # those rows, and the steps and checkpoints before them
+        start = self.starting_parameters() if fit or self.options.has_bounds else None
+        if start is None:
+            self._numbering = Numbering(description.p)
+            self.checkpoints: list[Checkpoint] = [{}] * description.n_targets
+            return
+        self._numbering = Numbering(description.p, np.arange(description.p))
+        self.checkpoints = [
+            {"iterate": np.array([theta, 0 * theta, 0 * theta])} for theta in np.split(start, description.n_targets)
         ]
-        self._short: tuple[Rows, list[Any], int] | None = None  # rows short of a whole batch, and the state before them
+        if fit and self.options.fit_intercept == fit.settings.get("fit_intercept", True):
+            own = [saved for saved in fit.checkpoint if "iterate" in saved]
+            self.checkpoints = own if len(own) == description.n_targets else self.checkpoints
+        self.start = None
 
-    def learn(self, rows: Rows) -> None:
-        rows = replace(rows, X=rows.X.by_rows(rows.n_jobs)) if rows.X.n > 1 else rows
-        require_finite(rows)
-        delta = self.thresholds(rows)
-        losses, total = self.losses(delta), self.total + (float(rows.weights.sum()) if len(rows.weights) else rows.X.n)
-        unit, states, steps = (self.n_rows + rows.X.n) / total, self.states, self.steps
-        rows = rows.take(self.row_order(rows.X.n, "cyclic")) if self.options.sampling not in (None, "cyclic") else rows
-        if self._short is not None:
-            earlier, states, steps = self._short
-            weights = np.append(earlier.weights_or_ones(), rows.weights_or_ones())
-            rows = (
-                replace(rows, X=stack(earlier.X, rows.X))
-                .with_response(Y=np.hstack([earlier.Y, rows.Y]), weights=weights)
-                .take(slice(None))
-            )
-        batch = rows.X.n if self.settings.get("solver") == "gd" else self.options.batch_size or 1
-        whole, short = rows.X.n - rows.X.n % batch, None
+    def learn(self, rows: Rows, fade: float) -> None:
+        self.check_batch(rows, fade)
+        count = len(self._numbering.columns)
+        try:
+            self._learn(rows)
+        except BaseException:
+            self._numbering.keep_first(count)
+            raise
+
+    def _learn(self, rows: Rows) -> None:
+        options = self.options
+        if options.family.nuisance:
+            local = replace(rows, X=self._numbering.renumbered(rows.X.by_rows(rows.n_jobs)))
+            self.track_nuisances(local, self._own_parameters(), np.zeros(local.X.p))
+        self.total += total_weight(rows)
+        unit = (self.n_rows + rows.X.n) / self.total
+        if options.sampling not in (None, "cyclic"):
+            rows = rows.take(self.row_order(rows.X.n, "cyclic"))
+        batch = rows.X.n if self.settings.get("solver") == "gd" else options.batch_size or 1
+        if short := self.short:
+            self.steps = short["steps"]
+            self.checkpoints = short["checkpoints"]
+            self.short = None
+            lacking = max(batch - len(short["weights"]), 0)
+            self._take(stacked(restore_rows(short, self.description), rows.take(slice(lacking))), batch, unit)
+            rows = rows.take(slice(lacking, None))
+        if rows.X.n:
+            self._take(rows, batch, unit)
+
+    def _take(self, rows: Rows, batch: int, unit: float) -> None:
+        n = rows.X.n
+        whole = n - n % batch
+        local = replace(rows, X=self._numbering.renumbered(rows.X.by_rows(rows.n_jobs)))
         if whole:
-            states, steps = self._run(rows, 0, whole, batch, unit, losses, states, steps)
-        if whole < rows.X.n:
-            short = rows.take(np.arange(whole, rows.X.n)), states, steps
-            states, steps = self._run(rows, whole, rows.X.n, batch, unit, losses, states, steps)
-        self.states, self.steps, self._short, self.total, self.delta = states, steps, short, total, delta
+            self._step(local, np.arange(whole, dtype=np.uint32), batch, unit)
+        if whole < n:
+            before = {"steps": self.steps, "checkpoints": self.checkpoints}
+            self.short = save_rows(rows.take(slice(whole, n))) | before
+            self._step(local, np.arange(whole, n, dtype=np.uint32), batch, unit)
 
-    def _run(
-        self,
-        rows: Rows,
-        first: int,
-        last: int,
-        batch: int,
-        unit: float,
-        losses: list[Any],
-        before: list[Any],
-        steps: int,
-    ) -> tuple[list[Any], int]:
-        order, states, objective, running_loss = np.arange(first, last, dtype=np.uint32), [], np.empty(1), 0.0
-        for y, loss, state in zip(rows.Y, losses, before):
-            state = type(state)(
-                state.theta.copy(), state.gradient, state.velocity.copy(), state.total.copy(), *state[4:]
-            )
-            draws = sgd.Draws(
-                rows.X.layout,
-                y,
-                rows.weights if unit == 1 or len(rows.weights) else unit_weights(rows),
-                unit,
-                order,
-                batch,
-                8,
-            )
-            stepper, place = choose_stepper(rows.X, self.rule, state, batch), np.array([0, 0, steps])
+    def _updates(self, saved: Checkpoint) -> Updates:
+        columns = self._numbering.columns
+        k = self.description.n_scores
+        saved = saved | {name: _widened(saved[name], len(columns)) for name in _LINES if name in saved}
+        penalty = self.penalty(columns).on_parameters(k)
+        return Updates(self.options, penalty, np.zeros((k, len(columns) + 1)), self.steps, saved)
+
+    def _step(self, rows: Rows, order: Array, batch: int, unit: float) -> None:
+        checkpoints = []
+        self.mean_loss = 0.0
+        penalty = self.penalty(self._numbering.columns)
+        objective = np.empty(1)
+        for target, (family, saved) in enumerate(zip(self.families(), self.checkpoints)):
+            updates = self._updates(saved)
+            stepper = choose_stepper(rows.X, self.options, penalty, self.description.n_scores, batch)
+            draws = make_draws(rows, target, unit, order, batch)
+            place = np.array([0, 0, self.steps])
             sgd.run_epochs(
-                stepper,
-                state,
-                draws,
-                loss,
-                self.rule,
-                GIVEN,
-                0,
-                EVERY_ROW,
-                place,
-                np.zeros(1),
-                len(order),
-                math.inf,
-                objective,
+                stepper, updates.state, draws, self.description.kernel_loss(family), updates.rule, GIVEN, 0,
+                EVERY_ROW, place, np.zeros(1), len(order), math.inf, objective,
+            )  # fmt: skip
+            self.mean_loss += objective.item()
+            if not (self.mean_loss < 1e200 and np.isfinite(updates.state.theta).all()):
+                raise Diverged
+            checkpoints.append(updates.save(updates.state, int(place[sgd.STEPS])))
+        self.checkpoints = checkpoints
+        self.steps = int(place[sgd.STEPS])
+
+    def update(self, rows: Rows, half_life: float | None) -> None:
+        if half_life:
+            raise ValueError(
+                "half_life needs learning_rate='auto'; a constant numeric rate forgets old rows at a pace of its own"
             )
-            states.append(state)
-            running_loss += objective.item()
-        if not (running_loss < 1e200 and all(is_finite(state.theta) for state in states)):
-            rate = self.rule.rate
-            raise DivergenceError(
-                f"the run diverged at learning_rate={rate:g}; try {rate / 10:g}, or 'auto'", self.result(), rate / 10
-            )
-        self.mean_loss = running_loss
-        return states, int(place[2])
+        try:
+            super().update(rows, None)
+        except Diverged:
+            rate = float(self.options.learning_rate)
+            message = f"the run diverged at learning_rate={rate:g}; try {rate / 10:g}, or 'auto'"
+            raise DivergenceError(message, self.result(), rate / 10) from None
+
+    def _own_parameters(self) -> Array:
+        every = map(self._updates, self.checkpoints)
+        return np.vstack([updates.parameters(updates.state, self.steps) for updates in every])
 
     def parameters(self) -> Array:
-        count = self.steps - self._first_step if self.rule.average else 0
-        return np.concatenate([state.total / count if count else state.theta for state in self.states])[
-            :, : self.description.p + 1
-        ]
+        parameters = self.starting_parameters()
+        parameters[:, np.append(self._numbering.columns.astype(np.intp), -1)] = self._own_parameters()
+        return parameters
+
+    def recode(self, recoding: Recoding) -> None:
+        def recoded(checkpoints: list[Checkpoint]) -> list[Checkpoint]:
+            return [
+                saved | {name: self._numbering.spread(saved[name], recoding, 1) for name in _LINES if name in saved}
+                for saved in checkpoints
+            ]
+
+        self.checkpoints = recoded(self.checkpoints)
+        if self.short:
+            self.short = recode_rows(self.short, recoding, self.description)
+            self.short["checkpoints"] = recoded(self.short["checkpoints"])
+        self._numbering = Numbering(recoding.new.p, np.arange(recoding.new.p))
+        super().recode(recoding)
+
+    def save(self) -> Document:
+        return super().save() | {"columns": self._numbering.columns.copy()}
+
+    def restore(self, state: Document) -> None:
+        super().restore(state)
+        self._numbering = Numbering(self.description.p, state["columns"])
+
+
+class Diverged(Exception):
+    pass
+
+
+def _widened(lines: Array, p: int) -> Array:
+    """With zeros for new columns, before the intercept."""
+    missing = p + 1 - lines.shape[-1]
+    if not missing:
+        return lines
+    return np.concatenate([lines[..., :-1], np.zeros((*lines.shape[:-1], missing)), lines[..., -1:]], axis=-1)
