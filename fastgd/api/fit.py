@@ -27,6 +27,7 @@ from ..solvers.solve import Attempt, Outcome, solve
 from ..solvers.status import Status
 lazy from ..data.partitions import Partitions
 lazy from ..solvers.sgd import check_replay
+lazy from ..solvers.validation import held_out_loss
 lazy from .failures import divergence, shortfall
 
 type Complain = Callable[[str], None]
@@ -119,6 +120,8 @@ def fit_problem(
     attempt = Attempt(problem, options, read_start(problem.description, options), checkpoint)
     if options.callback:
         attempt.observe = observe
+    if options.validation is not None:
+        attempt.held_out_loss = held_out_loss(problem, options)
     if (earlier := options.resume) is not None:
         attempt.checkpoint = earlier.checkpoint
         attempt.trace = earlier.trace

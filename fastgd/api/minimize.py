@@ -72,7 +72,8 @@ class _GradientTest(ConvergenceTest):
 
 def minimize(
     f: Function, x0: ArrayLike, *, grad: Function | None = None, hess: Function | None = None, solver: str = "auto",
-    learning_rate: float | str = "auto", max_iter: int | None = None, tol: Tolerance = "auto", record_path: bool = False,
+    learning_rate: float | str = "auto", optimizer: str = "plain", momentum: float = 0.0, decay: float = 0.0,
+    max_iter: int | None = None, tol: Tolerance = "auto", record_path: bool = False,
 ) -> MinimizeResult:  # fmt: skip
     """Minimise a smooth function of a vector.
 
@@ -86,6 +87,8 @@ def minimize(
         "auto" is "gd" given a `learning_rate`, "newton" given `hess`, and otherwise "lbfgs".
     learning_rate : "auto", "line_search" or float
         For "gd": conjugate momentum, exact steepest descent, or a fixed rate.
+    optimizer, momentum, decay
+        As in `fit`; they need a numeric `learning_rate`.
     max_iter : int, optional
     tol : "auto", float or None
         Stop once the gradient's norm is at most this. "auto" also makes sure that f rises along each variable.
@@ -97,6 +100,7 @@ def minimize(
         With `x`, `objective`, `converged`, `status`, `n_iter`, `history` and `path`.
     """
     given = {"learning_rate": learning_rate, "max_iter": max_iter, "tol": tol, "record_path": record_path}
+    given |= {"optimizer": optimizer, "momentum": momentum, "decay": decay}
     options = _read_options(f, grad, hess, solver, given)
     start = np.atleast_1d(real_array(x0, "x0")).astype(float)
     if start.ndim != 1 or not len(start) or not np.isfinite(start).all():

@@ -19,13 +19,15 @@ from ..data.inputs import conform
 from ..data.matrices import is_sparse
 from ..data.parts import is_dask
 from ..data.rows import Rows, Source
+from ..data.series import is_pandas
 from ..kernels.simd import Array
 from ..model.families import FAMILIES
 from ..model.options import FIELDS, Options, Settings, check_option, parse_options
 from ..results.fit_result import FitResult
 from ..results.prediction import Offset, predict_response
 from ..solvers.prepare import prepare_problem
-from .early_stopping import fit_with_early_stopping
+from .early_stopping import EarlyStopping, with_early_stopping
+from .online.base import FADED, aged, check_half_life
 from .online.partial_fit import History
 from .scoring import Scored
 
@@ -38,6 +40,7 @@ OWN_DEFAULTS = {
     "early_stopping": False,
     "validation_fraction": 0.1,
     "n_iter_no_change": 5,
+    "half_life": None,
 }
 _read_fit_options = operator.attrgetter(*FIT_DEFAULTS)
 
@@ -65,6 +68,7 @@ class GDEstimator(BaseEstimator):
     early_stopping: bool
     validation_fraction: float
     n_iter_no_change: int
+    half_life: float | None
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         """Derive the constructor from `fit`'s options; scikit-learn reads the parameters off its signature."""
@@ -131,17 +135,32 @@ class GDEstimator(BaseEstimator):
         if self.early_stopping and options.solver == "auto":
             options.solver = "sgd"
         source = self._balanced(make_source(X, y, options, for_estimator=True), options)
+        if self.half_life is not None:
+            source = self._aged(source, self.half_life)
+        checkpoint = []
         if self.warm_start and self.__sklearn_is_fitted__() and coef_init is None and options.solver != "lstsq":
             source = self._start_warm(source, options)
+            checkpoint = self.result_.checkpoint if options.has_numeric_rate else []
+        if options.validation is not None and is_pandas(options.validation[1]):  # by position
+            options.validation = options.validation[0], options.validation[1].to_numpy()
         if self.early_stopping:
-            patience = self.n_iter_no_change
-            result, moments = fit_with_early_stopping(source, options, settings, self.validation_fraction, patience)
-        else:
-            problem = prepare_problem(source, options)
-            result, moments = fit_problem(problem, options, settings), problem.moments
+            source, options = with_early_stopping(source, options, self.validation_fraction, self.n_iter_no_change)
+        problem = prepare_problem(source, options)
+        result = fit_problem(problem, options, settings, checkpoint=checkpoint)
+        if isinstance(options.callback, EarlyStopping):
+            result = options.callback.best_of(result)
+        if self.half_life is not None:
+            result = result.without_errors(FADED)
         self.__dict__.pop("_parsed", None)
-        self._remember(History(result, moments))
+        self._remember(History.after(result, problem.source, problem.moments, options))
         return self
+
+    @staticmethod
+    def _aged(source: Source, half_life: float) -> Rows:
+        check_half_life(half_life)
+        if not isinstance(source, Rows):
+            raise ValueError("half_life needs rows in memory; for Dask input pass the faded weights as sample_weight")
+        return aged(source, half_life)
 
     def _start_warm(self, source: Source, options: Options) -> Source:
         earlier, now = self.result_, source.description
@@ -185,7 +204,7 @@ class GDEstimator(BaseEstimator):
         _, options, settings = parsed
         X, weights = self._weighted(X, y, self._by_name("sample_weight", sample_weight), is_partial=True)
         options.offset = self._by_name("offset", offset)  # this batch's
-        history.learn(X, y, weights, classes, options, settings)
+        history.learn(X, y, weights, classes, options, settings, self.half_life)
         self._parsed = parsed
         if not is_fitted:
             self._remember(history)

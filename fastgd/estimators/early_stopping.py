@@ -1,58 +1,66 @@
-"""Stopping on the loss of held-out rows."""
+"""Stopping on the loss of held-out rows (Prechelt, 1998)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from ..api.fit import fit_problem
 from ..data.rows import Rows, Source
-from ..linalg.loss_sums import mean_loss
-from ..linalg.moments import Moments, take_moments
+from ..linalg.moments import take_moments
 from ..model.options import Options
 from ..results.fit_result import FitResult
-from ..solvers.prepare import prepare_problem
-from ..solvers.sgd import random_key
+lazy from ..solvers.sgd import random_key
 
 _LEAST_GAIN = 1e-4  # relative
 
 
-def fit_with_early_stopping(
-    source: Source, options: Options, settings: dict[str, Any], fraction: float, patience: int
-) -> tuple[FitResult, Moments]:
-    """The epoch with the least held-out loss, under the whole run's history; and the moments of the rows it saw."""
+class EarlyStopping:
+    """A callback that keeps the epoch with the least held-out loss, and stops `patience` epochs after the last gain."""
+
+    def __init__(self, patience: int, callback: Callable[[FitResult], object] | None) -> None:
+        self._patience = patience
+        self._callback = callback
+        self._best: FitResult | None = None
+        self._least = math.inf
+        self._idle = 0
+
+    def __call__(self, result: FitResult) -> bool:
+        losses = result.trace.bursts[-1].validation
+        assert losses is not None
+        self._idle = 0 if losses[-1] < self._least * (1 - _LEAST_GAIN) else self._idle + 1
+        if losses[-1] < self._least:
+            self._best = result
+            self._least = losses[-1]
+        return bool(self._callback and self._callback(result)) or self._idle >= self._patience
+
+    def best_of(self, last: FitResult) -> FitResult:
+        """Under the whole run's history."""
+        return last if self._best is None else replace(self._best, trace=last.trace, n_steps=last.n_steps)
+
+
+def with_early_stopping(source: Source, options: Options, fraction: float, patience: int) -> tuple[Source, Options]:
+    """The training rows and the options to fit them with. Rows are held out unless `validation` gives some."""
     if not isinstance(source, Rows) or options.solver == "lstsq" or options.replays:
         raise ValueError("early_stopping needs rows in memory and a solver that works in epochs, such as 'sgd'")
     if not 0 < fraction < 1 or patience < 1:
         raise ValueError(
             f"validation_fraction must be between 0 and 1 and n_iter_no_change 1 or more, not {fraction} and {patience}"
         )
-    take_moments(source, False)  # so that a NaN is named by its own row
-    order = np.random.default_rng(random_key(options.random_state)).permutation(
-        np.flatnonzero(source.weights_or_ones())
-    )
-    strata = (
-        [order]
-        if source.description.classes is None
-        else [order[source.Y[0, order] == a] for a in range(len(source.description.classes))]
-    )
-    cuts = [min(math.ceil(fraction * len(rows)), len(rows) - 1) for rows in strata]
-    if not sum(cuts):
+    options = replace(options, callback=EarlyStopping(patience, options.callback))
+    if options.validation is None:
+        source, options.validation = _split(source, fraction, random_key(options.random_state))
+    return source, options
+
+
+def _split(rows: Rows, fraction: float, key: int) -> tuple[Rows, Rows]:
+    """Training and held-out rows, by class for labels."""
+    take_moments(rows, False)  # so that a NaN is named by its own row
+    order = np.random.default_rng(key).permutation(np.flatnonzero(rows.weights_or_ones()))
+    strata = [order]
+    if rows.description.classes is not None:
+        strata = [order[rows.Y[0, order] == a] for a in range(len(rows.description.classes))]
+    held_out = np.concatenate([own[: min(math.ceil(fraction * len(own)), len(own) - 1)] for own in strata])
+    if not len(held_out):
         raise ValueError("there are too few rows to hold any out for early_stopping")
-    held_out = source.take(np.sort(np.concatenate([rows[:cut] for rows, cut in zip(strata, cuts)])))
-    training = source.take(np.sort(np.concatenate([rows[cut:] for rows, cut in zip(strata, cuts)])))
-    best: FitResult | None = None
-    least, idle = math.inf, 0
-
-    def watch(result: FitResult) -> bool:
-        nonlocal best, least, idle
-        loss = mean_loss(held_out, result.families, result.parameters)
-        idle = 0 if loss < least * (1 - _LEAST_GAIN) else idle + 1
-        if loss < least:
-            best, least = result, loss
-        return bool(options.callback and options.callback(result)) or idle >= patience
-
-    problem = prepare_problem(training, options)
-    last = fit_problem(problem, replace(options, callback=watch), settings)
-    return last if best is None else replace(best, trace=last.trace, n_steps=last.n_steps), problem.moments
+    return rows.take(np.setdiff1d(order, held_out)), rows.take(np.sort(held_out))

@@ -50,6 +50,7 @@ class Attempt:
     trace: Trace | None = None  # of the run that this one resumes
     observe: Callable[[Outcome], object] | None = None  # called after each epoch; a true answer stops the run
     rotation: Rotation | None = None
+    held_out_loss: Callable[[list[Family], Array], float] | None = None  # of the families and parameters
 
 
 def solve(attempt: Attempt) -> Outcome:
@@ -73,7 +74,8 @@ def _is_better(retried: Outcome, first: Outcome) -> bool:
 
 def _run(attempt: Attempt) -> Outcome:
     problem, solver, has_settled = _build(attempt)
-    run = Run(solver, attempt.options, attempt.trace)
+    validate = attempt.held_out_loss and functools.partial(attempt.held_out_loss, problem.families)
+    run = Run(solver, attempt.options, attempt.trace, validate)
     observe = attempt.observe
     run.go(observe and (lambda trace: observe(Outcome(problem, solver, trace, solver.status))))
     status = solver.status

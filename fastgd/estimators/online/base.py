@@ -17,6 +17,7 @@ from ...kernels.simd import Array
 from ...linalg.moments import Moments, take_moments
 from ...model.families import Family, Target
 from ...model.options import Options, Settings
+from ...model.options.fields import is_positive
 from ...model.penalty import Penalty
 from ...objectives.penalties import build_penalty
 from ...results.build import build_online_result
@@ -24,6 +25,7 @@ from ...results.fit_result import FitResult
 from ...results.storage.values import Document
 from ...solvers.sgd import EVERY_ROW, random_key
 
+FADED = "half_life has faded the earlier rows"
 _NUISANCE_ROWS = 500  # between estimates, once there are as many
 
 
@@ -78,6 +80,8 @@ class Learner:
         raise NotImplementedError
 
     def update(self, rows: Rows, half_life: float | None) -> None:
+        if half_life is not None:
+            check_half_life(half_life)
         dropped = rows.dropped
         if len(rows.weights) and not rows.weights.all():
             rows.refuse_missing()
@@ -208,6 +212,11 @@ class Learner:
         if (sampling := self.options.sampling or default) != "cyclic" and n > 1:
             draw_order(SHUFFLE if sampling == "shuffle" else REPLACEMENT, self.key, self.n_rows, EVERY_ROW, order)
         return order
+
+
+def check_half_life(half_life: object) -> None:
+    if not is_positive(half_life):
+        raise ValueError(f"half_life must be a positive number of rows, or None, not {half_life!r:.60}")
 
 
 def aged(rows: Rows, half_life: float) -> Rows:

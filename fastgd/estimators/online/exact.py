@@ -13,7 +13,7 @@ from ...kernels.layouts import RowMajor
 from ...kernels.simd import Array
 from ...results.fit_result import FitResult
 from ...solvers.prepare import pose_problem
-from .base import Learner, require_finite
+from .base import FADED, Learner, require_finite
 
 _FEW_ENTRIES = 2048  # rows × columns², under which Welford's update beats a pass
 
@@ -58,4 +58,4 @@ class MomentLearner(Learner):
             moments, description = moments.recoded(recoding), recoding.description(description)
         problem = pose_problem(_Consumed(description), moments, self.options)
         result = fit_problem(problem, self.options, self.settings, complain=lambda message: None)
-        return result
+        return result.without_errors(FADED) if self.has_faded else result

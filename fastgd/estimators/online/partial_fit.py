@@ -38,6 +38,8 @@ def choose_learner(description: Description, options: Options, has_covariance: b
         )
     if isinstance(options.alpha, str):
         raise ValueError("partial_fit cannot choose alpha by cross-validation; pass a number, or use fit")
+    if options.validation is not None:
+        raise ValueError("partial_fit has no epochs to validate; call score between batches, or use fit")
     if has_covariance and _is_exact(description, options):
         return MomentLearner
     for field in fields(InferenceOptions):

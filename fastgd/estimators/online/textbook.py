@@ -119,7 +119,7 @@ class TextbookLearner(Learner):
         self.steps = int(place[sgd.STEPS])
 
     def update(self, rows: Rows, half_life: float | None) -> None:
-        if half_life:
+        if half_life is not None:
             raise ValueError(
                 "half_life needs learning_rate='auto'; a constant numeric rate forgets old rows at a pace of its own"
             )

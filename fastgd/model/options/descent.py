@@ -1,12 +1,15 @@
 """The options of gradient descent."""
 
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .fields import Changed, amount, choice, count, flag, is_positive, is_real, option
+
+if TYPE_CHECKING:  # early stopping passes rows that are already checked
+    from ...data.rows import Rows
 
 OPTIMIZERS = ("plain", "nesterov", "adagrad", "rmsprop", "adam")
 SAMPLINGS = ("shuffle", "replacement", "cyclic")
@@ -33,6 +36,13 @@ class DescentOptions:
         "the order in which sgd meets the rows",
         f"one of {', '.join(map(repr, SAMPLINGS))}, or an array of row indices",
         lambda v: v in SAMPLINGS if isinstance(v, str) else np.ndim(v) == 1,
+    )
+    validation: tuple[object, ArrayLike] | Rows | None = option(
+        None,
+        "held-out rows, whose loss after each epoch goes into the history",
+        "a pair (X, y)",
+        lambda v: isinstance(v, tuple | list) and len(v) == 2,
+        kept=False,
     )
 
     @property
@@ -64,4 +74,4 @@ class DescentOptions:
             )
 
 
-DESCENT_OPTIONS = tuple(field.name for field in fields(DescentOptions))
+DESCENT_OPTIONS = tuple(field.name for field in fields(DescentOptions) if field.name != "validation")

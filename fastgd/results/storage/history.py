@@ -37,15 +37,18 @@ _ENTRIES = {
 def write(trace: Trace) -> Document:
     columns = trace.columns()
     path = None if trace.path is None else np.array(trace.path)
-    return {"step": columns["step"], "objective": columns["objective"], "path": path, "path_stride": trace.path_stride}
+    del columns["epoch"]
+    return columns | {"path": path, "path_stride": trace.path_stride}
 
 
 def read(saved: Document) -> Trace:
     trace = Trace(path=None if saved["path"] is None else list(saved["path"]), path_stride=saved["path_stride"])
-    steps, lengths = saved["step"], np.diff(saved["step"], prepend=0)
+    steps = saved["step"]
+    lengths = np.diff(steps, prepend=0)
     cuts = np.flatnonzero(np.diff(lengths)) + 1  # an epoch that is under way is shorter, and so stands alone
     for epochs in np.split(np.arange(len(steps)), cuts) if len(steps) else ():
-        trace.add(int(steps[epochs[-1]]), int(lengths[epochs[-1]]), saved["objective"][epochs])
+        validation = saved["validation"][epochs] if "validation" in saved else None
+        trace.add(int(steps[epochs[-1]]), int(lengths[epochs[-1]]), saved["objective"][epochs], validation)
     return trace
 
 
