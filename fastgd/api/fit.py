@@ -26,9 +26,11 @@ from ..solvers.prepare import prepare_problem
 from ..solvers.solve import Attempt, Outcome, solve
 from ..solvers.status import Status
 lazy from ..data.partitions import Partitions
+lazy from ..solvers.folds import read_folds
 lazy from ..solvers.sgd import check_replay
 lazy from ..solvers.validation import held_out_loss
 lazy from .failures import divergence, shortfall
+lazy from .path import fit_cross_validated
 
 type Complain = Callable[[str], None]
 
@@ -98,10 +100,14 @@ def make_source(X: Any, y: ArrayLike, options: Options, for_estimator: bool = Fa
         if kept is not None:
             order = np.searchsorted(kept, order[np.isin(order, kept)]).astype(np.uint32)
         options.sampling = order
+    if options.cv is not None:
+        options.cv = read_folds(options.cv, X, rows, kept)
     return rows
 
 
 def fit_source(source: Source, options: Options, settings: Settings, complain: Complain = warn) -> FitResult:
+    if options.searches_alpha:
+        return fit_cross_validated(source, options, settings, complain)
     return fit_problem(prepare_problem(source, options), options, settings, complain)
 
 
