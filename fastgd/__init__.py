@@ -7,6 +7,7 @@ lazy from .api.groups import fit_groups
 lazy from .api.metrics import accuracy, round_to_labels
 lazy from .api.minimize import minimize
 lazy from .api.path import fit_path
+lazy from .api.rolling import fit_rolling
 lazy from .errors import ConvergenceWarning, DivergenceError
 lazy from .estimators.models import GDClassifier, GDRegressor
 lazy from .results.fit_result import FitResult
@@ -23,6 +24,7 @@ __all__ = [
     "fit",
     "fit_groups",
     "fit_path",
+    "fit_rolling",
     "fit_stream",
     "load",
     "minimize",

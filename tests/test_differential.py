@@ -70,7 +70,7 @@ def cases(draw, losses=SMOOTH, solvers=("auto", "auto", "newton", "lbfgs", "gd",
     interfaces = ["fit", "estimator", "groups"] + ["stream"] * (solver != "sgd")
     interfaces += ["dask"] * (solver == "auto" and layout == "pandas" and losses is SMOOTH)
     has_intercept = draw(st.sampled_from([True, True, False]))
-    return Case(
+    case = Case(
         seed=draw(st.integers(0, 10**6)),
         loss=draw(st.sampled_from(losses)),
         n_classes=draw(st.sampled_from([2, 3])),
@@ -84,6 +84,7 @@ def cases(draw, losses=SMOOTH, solvers=("auto", "auto", "newton", "lbfgs", "gd",
         scales=draw(st.sampled_from([(1, 1, 1), (1e-3, 1e4, 1), (30, 1, 1e-2)])),
         means=draw(st.sampled_from([(0, 0, 0), (2, 0, 1000 if has_intercept else 1)])),
     )
+    return replace(case, has_offset=False) if case.takes_labels and case.n_classes > 2 else case
 
 
 def draw_table(case, n=160):

@@ -1,6 +1,5 @@
 """One model for each group of rows."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -12,16 +11,18 @@ from ..data.keys import number_keys, split_off_keys
 from ..data.parts import is_dask
 from ..data.rows import Rows
 from ..errors import DivergenceError, warn
-from ..kernels.groups import Fits, Terms
 from ..kernels.simd import Array
-from ..linalg.grouped import GOOD_ENOUGH, least_squares_by_group, newton_by_group, sort_rows
+from ..linalg.grouped import Grouped
 from ..linalg.moments import take_moments
 from ..model.options import Options, Settings, is_default, parse_options
+from ..model.options.fields import is_whole
 from ..results.groups import GroupsResult, GroupStatus
+from ..results.summary import estimates_of
 from . import many
+from .compiled_groups import fit_all, is_compiled
 from .fit import fit_source
 
-_PER_FIT_OPTIONS = ("resume", "callback", "record_path", "progress")
+_PER_FIT_OPTIONS = ("resume", "callback", "record_path", "progress", "validation")
 
 
 def fit_groups(X: Any, y: ArrayLike, groups: Any, **options: Any) -> GroupsResult:
@@ -44,8 +45,10 @@ def fit_groups(X: Any, y: ArrayLike, groups: Any, **options: Any) -> GroupsResul
     """
     checked, settings = parse_options(options)
     for name in _PER_FIT_OPTIONS:
-        if getattr(checked, name):
+        if getattr(checked, name, None):
             raise ValueError(f"fit_groups cannot honour {name}; call fit on one group's rows for that")
+    if not (checked.cv is None or is_whole(checked.cv)):
+        raise ValueError("fit_groups takes cv as a number of folds; call fit on one group's rows for others")
     if checked.replays:
         raise ValueError("fit_groups cannot honour sampling as an array; call fit on one group's rows for that")
     if is_dask(X):
@@ -56,18 +59,18 @@ def fit_groups(X: Any, y: ArrayLike, groups: Any, **options: Any) -> GroupsResul
     codes, keys = number_keys(columns)
     count = len(keys[0])
     codes, n_keyless = _set_aside(codes if kept is None else codes[kept], count, rows, checked)
-    order, starts = sort_rows(codes, count, rows.X.n)
+    grouped = Grouped.sorted(rows, codes, count)
     names = [None if column.name is None else str(column.name) for column in columns]
-    result = many.unfitted(rows.description, checked, keys, names, np.diff(starts))
+    result = many.unfitted(rows.description, checked, keys, names, np.diff(grouped.starts))
     result.n_dropped = rows.dropped + n_keyless
 
-    if _is_compiled(checked, [name for name, value in options.items() if not is_default(name, value)], rows):
-        pending = _fit_all(rows, order, starts, checked, result)
+    if is_compiled(checked, [name for name, value in options.items() if not is_default(name, value)], rows):
+        pending = fit_all(grouped, checked, result)
     else:
         take_moments(rows, False)  # so that a NaN is named by its own row
         pending = result.n_rows > 0
     for g in np.flatnonzero(pending).tolist():
-        _fit_one(rows.take(order[starts[g] : starts[g + 1]]), checked, settings, result, g)
+        _fit_one(grouped.take(g), checked, settings, result, g)
     if (failed := int((result.statuses >= GroupStatus.NOT_CONVERGED).sum())) and checked.tol is not None:
         warn(f"{failed:,} of {count:,} groups did not converge or could not be fitted; summary() has each one's status")
     return many.finish(result, rows, checked)
@@ -84,45 +87,6 @@ def _set_aside(codes: Array, count: int, rows: Rows, options: Options) -> tuple[
         n_keyless = int((codes < 0).sum())
         codes = np.where(codes < 0, count, codes)
     return np.where(rows.weights > 0, codes, count) if len(rows.weights) else codes, n_keyless
-
-
-def _is_compiled(options: Options, changed: Collection[str], rows: Rows) -> bool:
-    family = options.family
-    honoured = many.PLAIN_OPTIONS | {"loss", "bounds", "tol", *family.parameters}
-    is_plain = options.solver in ("auto", "lstsq", "newton") and options.tol is not None and honoured >= set(changed)
-    is_small = rows.description.n_scores * rows.X.p <= many.MOST_COMPILED_COLUMNS
-    return is_plain and is_small and family.is_smooth and not family.nuisance
-
-
-def _fit_all(rows: Rows, order: Array, starts: Array, options: Options, result: GroupsResult) -> Array:
-    """Returns which groups are so hard that they need `fit`."""
-    terms, has_rows = many.shared_terms(options, rows.description), result.n_rows > 0
-    plain = least_squares_by_group(rows, order, starts, many.without_ridge(terms))
-    if options.family.is_quadratic and not options.has_kinks:
-        fits = least_squares_by_group(rows, order, starts, terms) if terms.l2.any() else plain
-    else:
-        fits = _by_newton(rows, order, starts, options, terms)._replace(spreads=plain.spreads)
-    is_solved = has_rows & (fits.errors <= GOOD_ENOUGH)
-    many.record(result, fits, plain.ranks, is_solved, terms.intercept)
-    is_separable = fits.errors < 0
-    if is_separable.any():  # unless some class is absent, which `_fit_one` tells
-        groups = np.repeat(np.arange(len(has_rows)), result.n_rows)
-        present = np.zeros((len(has_rows), max(rows.description.n_scores, 2)), bool)
-        present[groups, rows.Y[0, order[: len(groups)]].astype(np.intp)] = True
-        result.statuses[is_separable] = GroupStatus.NOT_CONVERGED
-        is_solved &= ~is_separable | present.all(axis=1)
-        result.parameters[~is_solved] = np.nan
-    return has_rows & ~is_solved
-
-
-def _by_newton(rows: Rows, order: Array, starts: Array, options: Options, terms: Terms) -> Fits:
-    tol = 1e-7 if isinstance(options.tol, str) else max(options.tol or 0.0, 1e-12)  # the last step is taken, too
-    each = [newton_by_group(rows.of_target(a), order, starts, terms, options.family, tol) for a in range(len(rows.Y))]
-    return each[0]._replace(
-        theta=np.concatenate([fits.theta for fits in each], axis=1),
-        squares=np.concatenate([fits.squares for fits in each], axis=1),
-        errors=np.max([fits.errors for fits in each], axis=0),
-    )
 
 
 def _fit_one(rows: Rows, options: Options, settings: Settings, result: GroupsResult, g: int) -> None:
@@ -148,6 +112,9 @@ def _fit_one(rows: Rows, options: Options, settings: Settings, result: GroupsRes
         result.statuses[g] = GroupStatus.NOT_CONVERGED
         return
     result.statuses[g] = many.rank_status(result.ranks[g], result.n_rows[g], rows.X.p, options.fit_intercept)
-    is_aliased = "aliased" in (one.summary().attrs["withheld"] or "") or getattr(one, "aliased", None)
-    if is_aliased and result.statuses[g] == GroupStatus.OK:
+    if one.aliased and result.statuses[g] == GroupStatus.OK:
         result.statuses[g] = GroupStatus.RANK_DEFICIENT
+    if rows.description.n_scores == 1 and not (estimates := estimates_of(one)).withheld:
+        if result.errors is None:
+            result.errors = np.full(result.parameters[:, :, :-1].shape, np.nan)
+        result.errors[g] = estimates.errors()[:, :-1]

@@ -17,7 +17,7 @@ from ..results.groups import GroupsResult, GroupStatus
 MOST_COMPILED_COLUMNS = 512  # past that, a call of `fit` costs nothing beside the arithmetic
 PLAIN_OPTIONS = frozenset(
     ("alpha", "l1_ratio", "standardize", "penalty_factor", "fit_intercept", "sample_weight", "offset", "missing")
-    + ("solver", "n_jobs", "random_state")
+    + ("weight_type", "solver", "n_jobs", "random_state")
 )
 
 
@@ -62,6 +62,14 @@ def record(result: GroupsResult, fits: Fits, ranks: Array, is_solved: Array, has
         result.r_squared = np.where(is_solved, explained.mean(axis=1), np.nan)
     statuses = rank_status(ranks, result.n_rows, result.description.p, has_intercept)
     np.copyto(result.statuses, statuses, where=is_solved)
+
+
+@np.errstate(all="ignore")
+def linear_errors(fits: Fits, n: Array, has_intercept: bool) -> Array:
+    """Classical ones (models, k, p), of least squares on n rows each."""
+    freedom = n - fits.ranks - has_intercept
+    dispersion = np.maximum(fits.squares, 0.0) / np.where(freedom > 0, freedom, np.nan)[:, None]
+    return np.sqrt(dispersion[:, :, None] * fits.variances[:, None, :])
 
 
 def finish(result: GroupsResult, rows: Rows, options: Options) -> GroupsResult:

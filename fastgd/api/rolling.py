@@ -52,13 +52,17 @@ def fit_rolling(X: Any, y: ArrayLike, window: int | None, **options: Any) -> Gro
     keys, names = _row_labels(X, n)
     rows = replace(rows, X=rows.X.by_rows(rows.n_jobs))
     rows = rows if kept is None else _with_gaps(rows, kept, n)
-    result = many.unfitted(rows.description, checked, keys, names, _rows_in_windows(rows, window))
+    result = many.unfitted(rows.description, checked, keys, names, _in_windows(rows.weights_or_ones() > 0, window))
     result.n_dropped = n_dropped
 
     terms = many.shared_terms(checked, rows.description)
     fits = least_squares_by_window(rows, window and int(window), terms)
     plain = least_squares_by_window(rows, window and int(window), many.without_ridge(terms)) if terms.l2.any() else fits
     many.record(result, fits, plain.ranks, result.n_rows > 0, terms.intercept)
+    if not checked.is_penalised:
+        are_frequencies = checked.weight_type == "frequency" and len(rows.weights)
+        n_each = _in_windows(rows.weights, window) if are_frequencies else result.n_rows
+        result.errors = many.linear_errors(fits, n_each, terms.intercept)
     return many.finish(result, rows, checked)
 
 
@@ -66,9 +70,9 @@ def _read_options(given: dict[str, Any]) -> Options:
     options = parse_options(given)[0]
     refused = [name for name, value in given.items() if name not in many.PLAIN_OPTIONS and not is_default(name, value)]
     refused += ["solver"] if options.solver not in ("auto", "lstsq") else ["l1_ratio"] if options.has_kinks else []
-    if refused:
+    if refused or options.searches_alpha:
         raise ValueError(
-            f"fit_rolling fits least squares or ridge, and cannot honour {refused[0]}; call fit on each window"
+            f"fit_rolling fits least squares or ridge, and cannot honour {[*refused, "alpha='cv'"][0]}; call fit on each window"
         )
     return options
 
@@ -90,10 +94,10 @@ def _with_gaps(rows: Rows, kept: Array, n: int) -> Rows:
     return rows.take(source).with_response(weights=frozen(weights))
 
 
-def _rows_in_windows(rows: Rows, window: int | None) -> Array:
-    """Those with a weight; none until the window fills."""
-    counts = np.cumsum(rows.weights > 0) if len(rows.weights) else np.arange(1, rows.X.n + 1)
+def _in_windows(counts: Array, window: int | None) -> Array:
+    """Their sums; zero until the window fills."""
+    sums = np.cumsum(counts)
     if window:
-        counts[window:] -= counts[:-window].copy()
-        counts[: window - 1] = 0
-    return counts
+        sums[window:] -= sums[:-window].copy()
+        sums[: window - 1] = 0
+    return sums

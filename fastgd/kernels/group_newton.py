@@ -47,8 +47,8 @@ def fit_by_newton(
     X: RowMajor, response: Response, loss: Loss, starts: Array, terms: Terms, traits: Traits, block: Array, h: Array,
     work: Scratch, search: Search, fits: Fits,
 ) -> None:  # fmt: skip
-    """From the intercepts in fits.theta. It writes theta, squares, variances, and an error of zero where it succeeds."""
-    p, flat = X.p, search.flat
+    """From the intercepts in fits.theta. It writes theta, squares, and an error of zero where it succeeds."""
+    p = X.p
     for g in range(len(starts) - 1):
         first, last = starts[g], starts[g + 1]
         fits.errors[g] = math.inf
@@ -87,9 +87,6 @@ def fit_by_newton(
             for j in range(p):
                 fits.theta[g, a, j] = search.trial[a, j]
                 fits.theta[g, a, p] -= search.trial[a, j] * search.shift[j]
-        for j in range(p):
-            is_known = flat[_SPREAD, j] and len(search.trial) == 1 and not traits.has_kinks
-            fits.variances[g, j] = _variance(search, j) if is_known else math.nan
 
 
 @helper
@@ -193,11 +190,3 @@ def _is_sound(search: Search, traits: Traits, rows: float) -> bool:
     if moves * rows > 0.01 and not traits.shifts_y:
         return False
     return traits.has_kinks or normal_equations.amplification(search.L, size, flat[_GRADIENT]) < _WORST_CONDITION
-
-
-@helper
-def _variance(search: Search, j: int) -> float:
-    x = search.flat[_GRADIENT]
-    clear(x)
-    x[j] = search.flat[_SCALE, j]
-    return normal_equations.substitute(search.L, len(x), x)

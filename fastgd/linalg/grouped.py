@@ -1,13 +1,13 @@
 """Fits of many groups of rows at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from ..data.matrices import frozen
 from ..data.rows import Rows
 from ..kernels import groups, passes
-lazy from ..kernels.group_newton import Search, Traits, fit_by_newton
 from ..kernels.groups import Fits, Scratch, Terms
 from ..kernels.layouts import RowMajor
 from ..kernels.normal_equations import FLAT, NOT_FINITE
@@ -17,15 +17,29 @@ from ..kernels.threads import Spans, over_rows
 from ..model.families import Family, Target
 from .loss_sums import kernel_width
 from .moments import take_moments
+lazy from ..kernels.group_newton import Search, Traits, fit_by_newton
 
 GOOD_ENOUGH = 2e-10  # a bound on the relative error
 
 
-def sort_rows(codes: Array, n_groups: int, n: int) -> tuple[Array, Array]:
-    """The rows in order of group, and where each group starts. Rows whose code is `n_groups` come last."""
-    starts, order = np.append(0, np.bincount(codes, minlength=n_groups + 1).cumsum()), np.empty(n, np.intp)
-    groups.sort_by_group(codes, starts.copy(), order)
-    return order, starts[:-1]
+class Grouped(NamedTuple):
+    rows: Rows
+    codes: Array  # each row's group, or the number of groups for a row in none
+    order: Array  # the rows by group
+    starts: Array  # of each group in `order`, and then of the rows in none
+
+    @staticmethod
+    def sorted(rows: Rows, codes: Array, count: int) -> Grouped:
+        starts = np.append(0, np.bincount(codes, minlength=count + 1).cumsum())
+        order = np.empty(len(codes), np.intp)
+        groups.sort_by_group(codes, starts.copy(), order)
+        return Grouped(rows, codes, order, starts[:-1])
+
+    def take(self, group: int) -> Rows:
+        return self.rows.take(self.order[self.starts[group] : self.starts[group + 1]])
+
+    def sums(self, values: Array) -> Array:
+        return np.bincount(self.codes, values, len(self.starts))[:-1]
 
 
 def empty_fits(count: int, k: int, p: int) -> Fits:
@@ -56,11 +70,21 @@ def packed(rows: Rows, order: Array) -> tuple[RowMajor, Response]:
     return RowMajor(frozen(values), X.p, X.p), Response(*map(frozen, parts))
 
 
+def scores_by_group(slabs: Iterable[tuple[slice, Array]], parameters: Array, codes: Array) -> Array:
+    """(n, k): each row's scores under its own group's parameters. A code past the last group counts as the last."""
+    scores = np.empty((len(codes), parameters.shape[1]))
+    for part, slab in slabs:
+        theta = parameters.take(codes[part], axis=0, mode="clip")
+        scores[part] = np.einsum("ikj,ij->ik", theta[:, :, :-1], slab) + theta[:, :, -1]
+    return scores
+
+
 def _over_groups(
-    rows: Rows, order: Array, starts: Array, fits: Fits, passes_each: int,
+    grouped: Grouped, fits: Fits, passes_each: int,
     work: Callable[[RowMajor, Response, Array, Fits], int],
 ) -> None:  # fmt: skip
     """Threads take spans of the sorted rows, each with the groups that start in it. `work` returns moments' flags."""
+    rows, _, order, starts = grouped
 
     def task(spans: Spans) -> Array:
         flags = 0
@@ -84,8 +108,8 @@ def _block(lines: int) -> tuple[Array, Array]:
     return block, np.empty(block.shape[1])
 
 
-def least_squares_by_group(rows: Rows, order: Array, starts: Array, terms: Terms) -> Fits:
-    p, k = rows.X.p, len(rows.Y)
+def least_squares_by_group(grouped: Grouped, terms: Terms) -> Fits:
+    p, k = grouped.rows.X.p, len(grouped.rows.Y)
 
     def work(X: RowMajor, response: Response, own: Array, fits: Fits) -> int:
         arguments = X, response.Y, response.weights, own, terms, *_block(p + k + 1), make_scratch(p, k), fits
@@ -97,16 +121,17 @@ def least_squares_by_group(rows: Rows, order: Array, starts: Array, terms: Terms
             groups.fit_by_qr(*arguments, chosen, np.empty((p + k, sizes[chosen].max() + p)))
         return flags
 
-    fits = empty_fits(len(starts) - 1, k, p)
-    _over_groups(rows, order, starts, fits, 1, work)
+    fits = empty_fits(len(grouped.starts) - 1, k, p)
+    _over_groups(grouped, fits, 1, work)
     return fits
 
 
-def newton_by_group(rows: Rows, order: Array, starts: Array, terms: Terms, family: Family, tol: float) -> Fits:
+def newton_by_group(grouped: Grouped, terms: Terms, family: Family, tol: float) -> Fits:
     """Of one target, whose rows have been checked. Groups that are left unsolved have an infinite error."""
-    p, k, loss = rows.X.p, rows.description.n_scores, rows.description.kernel_loss(family)
+    description = grouped.rows.description
+    p, k, loss = description.p, description.n_scores, description.kernel_loss(family)
     has_kinks = bool(terms.l1.any() or np.isfinite([terms.lower, terms.upper]).any())
-    is_free = not (has_kinks or terms.l2.any() or rows.description.has_offset)
+    is_free = not (has_kinks or terms.l2.any() or description.has_offset)
     floor = family.null_model(Target(0.5, 1.0, 1.0, np.full(2, 0.5), 1.0)).separation_floor if is_free else 0.0
     traits = Traits(not family.link_name, has_kinks, floor, tol)
 
@@ -116,8 +141,8 @@ def newton_by_group(rows: Rows, order: Array, starts: Array, terms: Terms, famil
         fit_by_newton(X, response, loss, own, terms, traits, *_block(p + 2), make_scratch(p, 1), _search(p, k), fits)
         return 0
 
-    fits = empty_fits(len(starts) - 1, k, p)
-    _over_groups(rows, order, starts, fits, 8 * k, work)
+    fits = empty_fits(len(grouped.starts) - 1, k, p)
+    _over_groups(grouped, fits, 8 * k, work)
     return fits
 
 

@@ -11,6 +11,7 @@ from ..data.design import read_design
 from ..data.keys import Keys, key_index, split_off_keys
 from ..data.rows import Description
 from ..kernels.simd import Array
+from ..linalg.grouped import scores_by_group
 from ..model.families import Family
 from .prediction import Offset, from_scores
 from .storage import Model
@@ -43,6 +44,7 @@ class GroupsResult(Model):
     r_squared: Array  # averaged over targets; NaN but for squared error
     statuses: Array
     n_dropped: int
+    errors: Array | None = None  # (groups, k, p); None where no group has any
 
     kind = "groups"
 
@@ -70,6 +72,11 @@ class GroupsResult(Model):
         return self._by_feature(self.parameters[:, :, :-1])
 
     @property
+    def std_err(self) -> pandas.DataFrame:
+        """Shaped as `coef`, with NaN where an error is withheld or a coefficient cannot be estimated."""
+        return self._by_feature(self.parameters[:, :, :-1] * np.nan if self.errors is None else self.errors)
+
+    @property
     def intercept(self) -> pandas.Series | pandas.DataFrame:
         table = pandas.DataFrame(self.parameters[:, :, -1], self.groups, self.description.output_names)
         return table.iloc[:, 0].rename("intercept") if table.shape[1] == 1 else table
@@ -93,10 +100,7 @@ class GroupsResult(Model):
             columns = [columns[names.index(name)] for name in self.key_names]
         codes = self.groups.get_indexer(key_index(columns, self.key_names))
         design = read_design(self.description, X, offset)
-        scores = np.empty((design.n, self.parameters.shape[1]))
-        for part, slab in design.slabs():
-            theta = self.parameters.take(codes[part], axis=0)
-            scores[part] = np.einsum("ikj,ij->ik", theta[:, :, :-1], slab) + theta[:, :, -1]
+        scores = scores_by_group(design.slabs(), self.parameters, codes)
         if (unfitted := (codes < 0) | np.isnan(self.parameters[:, 0, -1])[codes]).any():
             scores[unfitted] = np.nan
             key = ", ".join(str(column.iloc[unfitted.argmax()]) for column in columns)

@@ -51,7 +51,8 @@ class ConvergenceTest:
         allowed = max(self.allowed(value), self.rounding(value) if stalled else 0.0)
         otherwise = Status.STALLED if stalled else Status.RUNNING
         is_runaway = self.is_runaway(point, gap, step)
-        self.is_proof = trusted and not (stalled or is_runaway)
+        is_doubtful = stalled or is_runaway or (gap <= allowed and objective.moves_scores_far(step))
+        self.is_proof = trusted and not is_doubtful
         if self._run_reference is None and not trusted:  # unconfirmed, it must leave room for a weak direction
             allowed = max(self.allowed(value) * min(1.0, self.tol / 10), stalled * self.rounding(value, 1e-9))
         if self._run_reference is None or self.is_proof:

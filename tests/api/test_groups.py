@@ -122,3 +122,28 @@ def test_hard_groups_get_what_fit_gives():
     assert_array_equal(result.predict(X[300:400], keys[300:400]), y[300:400])
     for own in slice(100), slice(400, 500):
         assert_allclose(result.coef.loc[keys[own][0]], fastgd.fit(X[own], y[own], **loss).coef, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("squared_error", {}),
+        ("squared_error", {"weight_type": "frequency", "fit_intercept": False}),
+        ("squared_error", {"cov_type": "HC1"}),
+        ("poisson", {"offset": np.arange(300) % 3 / 4}),
+        ("binary", {"weight_type": "frequency"}),
+        ("binary", {"cov_type": "HC1"}),
+    ],
+)
+def test_standard_errors_are_those_of_fit(kind, options, tmp_path):
+    X, y, loss = problem(300, 3, kind)
+    keys, options = np.arange(300) // 100, options | loss | {"sample_weight": np.arange(300) % 4}
+    X[:100, 2], X[100:200, 2] = 1.5 * X[:100, 1], 0.0
+    fastgd.fit_groups(X, y, keys, **options).save(tmp_path / "groups.json")
+    errors = fastgd.load(tmp_path / "groups.json").std_err
+    assert errors.isna().sum(axis=1).tolist() == [2, 1, 0]
+    for key in range(3):
+        own = {name: value[keys == key] if np.ndim(value) else value for name, value in options.items()}
+        assert_allclose(
+            errors.loc[key], fastgd.fit(X[keys == key], y[keys == key], **own).summary()["std_err"][:3], rtol=1e-6
+        )

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import problem
 
 import fastgd
-from fastgd.api.rolling import fit_rolling
+from fastgd import fit_rolling
 
 
 def assert_each_equals_fit(result, X, y, window, ends, sample_weight=None, **options):
@@ -19,6 +19,13 @@ def assert_each_equals_fit(result, X, y, window, ends, sample_weight=None, **opt
         assert_allclose(
             result.intercept.iloc[end], one.intercept, rtol=1e-8, atol=1e-8 * scale * np.nanmax(np.abs(X[part]))
         )
+        if one.n_rows > 4:
+            assert_allclose(
+                result.std_err.iloc[end],
+                one.summary()["std_err"].drop("intercept", level=-1 if y.ndim > 1 else None, errors="ignore"),
+                rtol=1e-6,
+                atol=1e-10,
+            )
         assert result.n_rows[end] == one.n_rows
 
 

@@ -66,3 +66,12 @@ def test_wild_rows_in_a_stream_in_counts_and_on_the_wrong_side():
     wild = [1e20 * np.sign(fastgd.fit(X, y, **loss).coef[0]), 0]
     against = fastgd.fit(np.vstack([X, wild]), np.append(y, 0), **loss)
     assert against.objective == pytest.approx(fastgd.fit(X[:, 1], y, **loss).objective * 300 / 301)
+
+
+@pytest.mark.parametrize("penalty", [{"alpha": 0.1, "penalty_factor": [0, 1, 1]}, {"bounds": (0, None)}])
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_a_column_that_the_penalty_leaves_free_can_separate(is_whole, penalty):
+    X, y, loss = problem(80, 3, "binary")
+    X[:, 0] = np.abs(X[:, 0]) * (2 * y - 1) if is_whole else y * (np.arange(80) < 20)
+    with pytest.warns(fastgd.ConvergenceWarning, match=r"separation\)"):
+        assert not fastgd.fit(X, y, **loss, **penalty).converged

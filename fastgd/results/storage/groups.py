@@ -15,6 +15,7 @@ def write(result: GroupsResult) -> Document:
         **coefficients.write([result.family], result.parameters),
         **{name: getattr(result, name) for name in _AS_THEY_ARE},
         "data": columns.write(result.description),
+        "std_err": result.errors,
         "rank": result.ranks,
         "status": np.array(STATUSES)[result.statuses],
     }
@@ -34,6 +35,7 @@ def read(saved: Document) -> GroupsResult:
         parameters=parameters,
         description=description,
         family=families[0],
+        errors=saved["std_err"],
         ranks=saved["rank"],
         statuses=statuses,
     )
@@ -44,6 +46,7 @@ def from_version_1(model: Document) -> Document:
         **coefficients.from_version_1(model),
         **{name: model[name] for name in _AS_THEY_ARE},
         "data": columns.from_version_1(model["about"]),
+        "std_err": None,
         "rank": model["ranks"],
         "status": np.array(_VERSION_1_STATUSES)[model["statuses"]],
     }
