@@ -18,10 +18,13 @@ import numba
 from numba.core import caching, serialize
 from numba.extending import overload
 
+from .compiler import HelperCompiler, Kernel, KernelCompiler
+
 type Function = Callable[..., Any]
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INLINED = _OPTIONS | {"forceinline": True}
+_HELPER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
+_INLINED = _HELPER | {"forceinline": True}
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
@@ -29,19 +32,21 @@ def kernel(function: Function) -> Function:
     """Compile an entry point from Python: on first use, without the GIL, cached on disk."""
     if numba.config.DISABLE_JIT:
         return _refuse_to_interpret
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    dispatcher.__class__ = Kernel
+    dispatcher.as_helper = helper(function)
     dispatcher._cache = _KernelCache(function)
     return dispatcher
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_HELPER)(function)
 
 
 def inlined(function: Function) -> Function:
     """Compile a helper into each of its callers."""
-    return numba.njit(no_cpython_wrapper=True, **_INLINED)(function)
+    return numba.njit(**_INLINED)(function)
 
 
 def polymorphic(default: Function) -> Function:

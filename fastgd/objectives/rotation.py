@@ -6,7 +6,6 @@ import numpy as np
 
 from ..data.matrices import DenseMatrix
 from ..data.rows import Description, Rows, Source, mapped
-from ..data.sparse import append_columns
 from ..data.tables import selected_categories
 from ..kernels.simd import Array
 from ..model.penalty import Penalty
@@ -45,7 +44,7 @@ class ColumnRotation:
         lines = np.zeros((self.Q.shape[1], X.p + 1))
         lines[:, :-1] = self.Q.T
         Z = (X if X.is_dense else DenseMatrix(X.dense())).scores(lines, self.shift, rows.n_jobs)
-        return rows.with_columns(append_columns(rows.X.select(self.kept), Z) if len(self.kept) else DenseMatrix(Z))
+        return rows.with_columns(rows.X.select(self.kept).appended(Z) if len(self.kept) else DenseMatrix(Z))
 
 
 def selected(description: Description, columns: Array) -> Description:
