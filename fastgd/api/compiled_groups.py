@@ -8,7 +8,14 @@ from ..data.matrices import frozen
 from ..data.rows import Rows
 from ..kernels.groups import Fits, Terms
 from ..kernels.simd import Array
-from ..linalg.grouped import GOOD_ENOUGH, Grouped, least_squares_by_group, newton_by_group, scores_by_group
+from ..linalg.grouped import (
+    GOOD_ENOUGH,
+    Grouped,
+    least_squares_by_group,
+    newton_by_group,
+    scores_by_group,
+    side_by_side,
+)
 from ..linalg.moments import take_moments
 from ..model.options import Options
 from ..results.groups import GroupsResult, GroupStatus
@@ -90,9 +97,4 @@ def _fisher_errors(grouped: Grouped, fits: Fits, options: Options, terms: Terms)
 def _by_newton(grouped: Grouped, options: Options, terms: Terms) -> Fits:
     tol = 1e-7 if isinstance(options.tol, str) else max(options.tol or 0.0, 1e-12)  # the last step is taken, too
     targets = (grouped._replace(rows=grouped.rows.of_target(a)) for a in range(len(grouped.rows.Y)))
-    each = [newton_by_group(one, terms, options.family, tol) for one in targets]
-    return each[0]._replace(
-        theta=np.concatenate([fits.theta for fits in each], axis=1),
-        squares=np.concatenate([fits.squares for fits in each], axis=1),
-        errors=np.max([fits.errors for fits in each], axis=0),
-    )
+    return side_by_side([newton_by_group(one, terms, options.family, tol) for one in targets])

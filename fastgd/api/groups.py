@@ -45,7 +45,7 @@ def fit_groups(X: Any, y: ArrayLike, groups: Any, **options: Any) -> GroupsResul
     """
     checked, settings = parse_options(options)
     for name in _PER_FIT_OPTIONS:
-        if getattr(checked, name, None):
+        if getattr(checked, name):
             raise ValueError(f"fit_groups cannot honour {name}; call fit on one group's rows for that")
     if not (checked.cv is None or is_whole(checked.cv)):
         raise ValueError("fit_groups takes cv as a number of folds; call fit on one group's rows for others")

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array
 
-from ..api.fit import fit_problem, make_source
+from ..api.fit import fit_problem, fit_source, make_source
 from ..data.arrays import real_array
 from ..data.frames import as_frame, is_frame
 from ..data.inputs import conform
@@ -88,7 +88,10 @@ class GDEstimator(BaseEstimator):
         super().__init_subclass__(**keywords)
 
     def _options(self, parameters: tuple[Any, ...], **more: Any) -> tuple[Options, Settings]:
-        options, settings = parse_options(dict(zip(FIT_DEFAULTS, parameters)) | more)
+        given = dict(zip(FIT_DEFAULTS, parameters)) | more
+        if not isinstance(given["alpha"], str):  # scikit-learn's checks set `cv` wherever they find it
+            del given["cv"]
+        options, settings = parse_options(given)
         if options.family.takes_labels != self._takes_labels:
             raise ValueError(
                 f"{type(self).__name__} cannot take loss={options.loss!r}; "
@@ -137,12 +140,24 @@ class GDEstimator(BaseEstimator):
         source = self._balanced(make_source(X, y, options, for_estimator=True), options)
         if self.half_life is not None:
             source = self._aged(source, self.half_life)
-        checkpoint = []
-        if self.warm_start and self.__sklearn_is_fitted__() and coef_init is None and options.solver != "lstsq":
-            source = self._start_warm(source, options)
-            checkpoint = self.result_.checkpoint if options.has_numeric_rate else []
         if options.validation is not None and is_pandas(options.validation[1]):  # by position
             options.validation = options.validation[0], options.validation[1].to_numpy()
+        history = (self._search if options.searches_alpha else self._descend)(source, options, settings)
+        self.__dict__.pop("_parsed", None)
+        self._remember(history)
+        return self
+
+    def _search(self, source: Source, options: Options, settings: Settings) -> History:
+        """The path gives its own start, so `warm_start` has nothing to add."""
+        if self.early_stopping:
+            raise ValueError("early_stopping cannot be used with alpha='cv'; each guards against overfitting by itself")
+        return History(fit_source(source, options, settings))
+
+    def _descend(self, source: Source, options: Options, settings: Settings) -> History:
+        checkpoint = []
+        if self.warm_start and self.__sklearn_is_fitted__() and options.coef_init is None and options.solver != "lstsq":
+            source = self._start_warm(source, options)
+            checkpoint = self.result_.checkpoint if options.has_numeric_rate else []
         if self.early_stopping:
             source, options = with_early_stopping(source, options, self.validation_fraction, self.n_iter_no_change)
         problem = prepare_problem(source, options)
@@ -151,9 +166,7 @@ class GDEstimator(BaseEstimator):
             result = options.callback.best_of(result)
         if self.half_life is not None:
             result = result.without_errors(FADED)
-        self.__dict__.pop("_parsed", None)
-        self._remember(History.after(result, problem.source, problem.moments, options))
-        return self
+        return History.after(result, problem.source, problem.moments, options)
 
     @staticmethod
     def _aged(source: Source, half_life: float) -> Rows:
@@ -239,6 +252,10 @@ class GDEstimator(BaseEstimator):
         if "_history" not in self.__dict__:
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit or partial_fit first")
         return self._history.result()
+
+    @property
+    def alpha_(self) -> float:
+        return self.result_.alpha
 
     @property
     def n_iter_(self) -> int:

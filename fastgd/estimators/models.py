@@ -30,6 +30,8 @@ class GDRegressor(RegressorMixin, GDEstimator):
         Those of `fastgd.fit`, other than the weights and the start, which are arguments of `fit`.
     weight_column, offset, cluster : str
         Columns of a DataFrame X that hold those, and are then not features. Arrays go to `fit`.
+    half_life : float, optional
+        A row's weight halves after this many later rows. Standard errors are then withheld.
     warm_start : bool
         Start `fit` from the last coefficients.
     early_stopping : bool
@@ -39,7 +41,7 @@ class GDRegressor(RegressorMixin, GDEstimator):
     Attributes
     ----------
     result_ : FitResult
-    coef_, intercept_, n_iter_, feature_importances_, n_features_in_, feature_names_in_
+    coef_, intercept_, alpha_, n_iter_, feature_importances_, n_features_in_, feature_names_in_
     """
 
     _defaults = FIT_DEFAULTS | OWN_DEFAULTS
@@ -108,6 +110,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):
             )
         if len(y.shape) > 1:
             raise ValueError("class_weight needs one label a row; weigh the rows with sample_weight")
+        if self.weight_type == "frequency" and not self.alpha:
+            raise ValueError("class_weight is no frequency, so its standard errors need weight_type='relative'")
         if self.class_weight == "balanced":
             return X, weights
         if isinstance(weights, str):
@@ -172,7 +176,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):
         return self._predict(predict_scores, X, offset)
 
     def _has_probabilities(self) -> bool:
-        return self.loss not in FAMILIES or getattr(FAMILIES[self.loss], "has_probabilities", True)
+        return self.loss not in FAMILIES or FAMILIES[self.loss].has_probabilities
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any, offset: Offset = None) -> Array:

@@ -20,6 +20,7 @@ from .moments import take_moments
 lazy from ..kernels.group_newton import Search, Traits, fit_by_newton
 
 GOOD_ENOUGH = 2e-10  # a bound on the relative error
+_TARGETS_AT_ONCE = 32  # their products with each other are taken too, to no purpose
 
 
 class Grouped(NamedTuple):
@@ -46,6 +47,12 @@ def empty_fits(count: int, k: int, p: int) -> Fits:
     squares, spreads = np.zeros((2, count, k))
     unsolved = np.full((count, p), np.nan), np.zeros(count, np.intp), np.full(count, np.inf)
     return Fits(np.zeros((count, k, p + 1)), squares, spreads, *unsolved)
+
+
+def side_by_side(each: list[Fits]) -> Fits:
+    """Of the same groups, for more targets."""
+    by_target = (np.concatenate(parts, axis=1) for parts in zip(*(fits[:3] for fits in each)))
+    return Fits(*by_target, each[0].variances, each[0].ranks, np.max([fits.errors for fits in each], axis=0))
 
 
 def make_scratch(p: int, k: int) -> Scratch:
@@ -109,7 +116,11 @@ def _block(lines: int) -> tuple[Array, Array]:
 
 
 def least_squares_by_group(grouped: Grouped, terms: Terms) -> Fits:
-    p, k = grouped.rows.X.p, len(grouped.rows.Y)
+    rows = grouped.rows
+    p, k = rows.X.p, len(rows.Y)
+    if k > (most := max(p, _TARGETS_AT_ONCE)):
+        blocks = (grouped._replace(rows=rows.with_response(Y=rows.Y[a : a + most])) for a in range(0, k, most))
+        return side_by_side([least_squares_by_group(block, terms) for block in blocks])
 
     def work(X: RowMajor, response: Response, own: Array, fits: Fits) -> int:
         arguments = X, response.Y, response.weights, own, terms, *_block(p + k + 1), make_scratch(p, k), fits

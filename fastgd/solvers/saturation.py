@@ -4,6 +4,7 @@ A saturated row is *separated* if some change of the coefficients moves it furth
 row's score as it is (Albert and Anderson, 1984). There is then no optimum.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -31,15 +32,18 @@ class Separation(NamedTuple):
 
 
 @dataclass
-class _Saturation:
+class _Masks:
     """Finds saturated rows, in memory or on a worker."""
 
     family: Family
     parameters: Array  # (outputs, p + 1), in the user's units
     least: float
+    known: Array | None = None  # of rows in memory, once they have been seen
 
     def __call__(self, rows: Rows) -> Array:
         """(outputs, n): whether each row is saturated in each score."""
+        if self.known is not None:
+            return self.known
         k, n = rows.description.n_scores, rows.X.n
         loss, origin, masks = rows.description.kernel_loss(self.family), np.zeros(rows.X.p + 1), []
         for y, theta in zip(rows.Y, np.split(self.parameters, len(rows.Y))):
@@ -50,92 +54,80 @@ class _Saturation:
         return np.vstack(masks)
 
     def count(self, rows: Rows) -> Array:
-        return (self(rows) & (rows.weights_or_ones() > 0)).sum(axis=1)
+        return np.count_nonzero(self(rows) & (rows.weights > 0) if len(rows.weights) else self(rows), axis=1)
 
     def left_out(self, rows: Rows) -> Rows:
         return _weighted(rows, ~self(rows).all(axis=0))
+
+    def scores_as_targets(self, output: int, columns: Array, rows: Rows) -> Rows:
+        """The part of one score that those columns give, on the rows that are not saturated in it."""
+        part = _weighted(rows, ~self(rows)[output]).select(columns)
+        theta = self.parameters[output, np.append(columns, -1)]
+        scores = part.X.scores(theta[None], np.zeros(part.X.p), rows.n_jobs)
+        part = part.with_response(Y=frozen(scores.reshape(1, -1)), offset=NO_OFFSET)
+        return replace(part, description=part.description.of_one_quantity())
 
 
 def _weighted(rows: Rows, kept: Array) -> Rows:
     return rows.with_response(weights=frozen(rows.weights_or_ones() * kept))
 
 
-def _saturation(problem: Problem, parameters: Array) -> _Saturation:
-    typical = problem.family.typical_curvature(float(problem.moments.mean[problem.description.p :].min()))
-    return _Saturation(problem.family, parameters, _FLAT * typical)
+def _unmoved(direction: Array, rows: Rows) -> Rows:
+    moves = rows.X.scores(direction[None], np.zeros(rows.X.p), rows.n_jobs)
+    return _weighted(rows, np.abs(moves[:, 0]) < 0.01)
 
 
-def without_outliers(problem: Problem, parameters: Array) -> Problem | None:
-    """The problem less its saturated rows, if they swamp some column that varies without them."""
-    saturation, moments, p = _saturation(problem, parameters), problem.moments, problem.description.p
-    if not 0 < problem.source.reduce(saturation.count).min() < moments.count:
-        return None
-    tame = problem.on(mapped(problem.source, saturation.left_out), problem.penalty, moments.full)
-    variance = tame.moments.variance[:p]
-    if not ((variance > 0) & (moments.variance[:p] > _SWAMPED * variance)).any():
-        return None
-    weights = tame.moments.class_weights
-    if not all(weights.values() if weights else tame.moments.mean[p:]):
-        return None  # the rest are of one kind, so it is separation
-    return replace(tame, penalty=problem.penalty.scaled(moments.total / tame.moments.total))
+class Saturation:
+    """Of a problem's rows, at these parameters."""
 
+    def __init__(self, problem: Problem, parameters: Array) -> None:
+        self.problem = problem
+        self.parameters = parameters
+        typical = problem.family.typical_curvature(float(problem.moments.mean[problem.description.p :].min()))
+        self._masks = _Masks(problem.family, parameters, _FLAT * typical)
+        if isinstance(problem.source, Rows):
+            self._masks.known = self._masks(problem.source)
+        self._counts = problem.source.reduce(self._masks.count)
 
-@dataclass
-class _ScoresAsTargets:
-    """The part of one score that the unpenalised columns give, on the rows that are not saturated in it."""
+    @functools.cached_property
+    def without_outliers(self) -> Problem | None:
+        """The problem less its saturated rows, if they swamp some column that varies without them."""
+        problem, moments, p = self.problem, self.problem.moments, self.problem.description.p
+        if not 0 < self._counts.min() < moments.count:
+            return None
+        tame = problem.on(mapped(problem.source, self._masks.left_out), problem.penalty, full=False)
+        variance = tame.moments.variance[:p]
+        if not ((variance > 0) & (moments.variance[:p] > _SWAMPED * variance)).any():
+            return None
+        weights = tame.moments.class_weights
+        if not all(weights.values() if weights else tame.moments.mean[p:]):
+            return None  # the rest are of one kind, so it is separation
+        return replace(tame, penalty=problem.penalty.scaled(moments.total / tame.moments.total))
 
-    saturation: _Saturation
-    output: int
-    columns: Array
+    def separations(self, least_squares: Callable[[Source, bool], tuple[Array, Moments]]) -> list[Separation]:
+        """Scores are fitted again from the unsaturated rows alone. What that leaves of the coefficients runs off."""
+        problem, found = self.problem, []
+        columns = np.flatnonzero((problem.penalty.l1 == 0) & (problem.penalty.l2 == 0))
+        kept = np.append(columns, -1)
+        for output in np.flatnonzero(self._counts).tolist() if len(columns) else ():
+            direction = np.zeros(self.parameters.shape[1])
+            direction[kept] = self.parameters[output, kept]
+            if self._counts[output] < problem.moments.count:
+                description = selected(problem.description.of_one_quantity(), columns)
+                change = functools.partial(self._masks.scores_as_targets, output, columns)
+                fitted, moments = least_squares(mapped(problem.source, change, description), problem.has_intercept)
+                direction[kept] -= fitted[0]
+                reach = np.abs(direction[columns]) * np.sqrt(moments.variance[:-1])
+                direction[columns[(reach > 0) & (reach < 1e-6)]] = 0.0  # rounding, which a wild value would magnify
+            rest = problem.on(mapped(problem.source, functools.partial(_unmoved, direction)), problem.penalty, False)
+            if rest.moments.count < problem.moments.count and self._is_downhill(output, direction):
+                found.append(Separation(output, direction, rest))
+        return found
 
-    def __call__(self, rows: Rows) -> Rows:
-        part = _weighted(rows, ~self.saturation(rows)[self.output]).select(self.columns)
-        theta = self.saturation.parameters[self.output, np.append(self.columns, -1)]
-        scores = part.X.scores(theta[None], np.zeros(part.X.p), rows.n_jobs)
-        part = part.with_response(Y=frozen(scores.reshape(1, -1)), offset=NO_OFFSET)
-        return replace(part, description=part.description.of_one_quantity())
-
-
-@dataclass
-class _Unmoved:
-    direction: Array
-
-    def __call__(self, rows: Rows) -> Rows:
-        moves = rows.X.scores(self.direction[None], np.zeros(rows.X.p), rows.n_jobs)
-        return _weighted(rows, np.abs(moves[:, 0]) < 0.01)
-
-
-def find_separations(
-    problem: Problem, parameters: Array, least_squares: Callable[[Source, bool], tuple[Array, Moments]]
-) -> list[Separation]:
-    """Scores are fitted again from the unsaturated rows alone. What that leaves of the coefficients is a direction."""
-    columns = np.flatnonzero((problem.penalty.l1 == 0) & (problem.penalty.l2 == 0))
-    if not len(columns):
-        return []
-    kept, found = np.append(columns, -1), []
-    saturation = _saturation(problem, parameters)
-    for output, count in enumerate(problem.source.reduce(saturation.count).tolist()):
-        if not count:
-            continue
-        direction = np.zeros(parameters.shape[1])
-        direction[kept] = parameters[output, kept]
-        if count < problem.moments.count:
-            description = selected(problem.description.of_one_quantity(), columns)
-            scores = mapped(problem.source, _ScoresAsTargets(saturation, output, columns), description)
-            fitted, moments = least_squares(scores, problem.has_intercept)
-            direction[kept] -= fitted[0]
-            reach = np.abs(direction[columns]) * np.sqrt(moments.variance[:-1])
-            direction[columns[(reach > 0) & (reach < 1e-6)]] = 0.0  # rounding, which a wild value would magnify
-        rest = problem.on(mapped(problem.source, _Unmoved(direction)), problem.penalty, full=False)
-        if rest.moments.count < problem.moments.count and _is_downhill(problem, parameters, output, direction):
-            found.append(Separation(output, direction, rest))
-    return found
-
-
-def _is_downhill(problem: Problem, parameters: Array, output: int, direction: Array) -> bool:
-    k = problem.description.n_scores
-    objective = LinearObjective(problem, output // k).as_given()
-    here = np.split(parameters, len(problem.families))[output // k]
-    there = here.copy()
-    there[output % k] += direction
-    return objective.exact_value(there.ravel()) <= objective.exact_value(here.ravel()) + 1e-9 * objective.null
+    def _is_downhill(self, output: int, direction: Array) -> bool:
+        k = self.problem.description.n_scores
+        objective = LinearObjective(self.problem, output // k).as_given()
+        here = np.split(self.parameters, len(self.problem.families))[output // k]
+        there = here.copy()
+        there[output % k] += direction
+        return objective.exact_value(there.ravel()) <= objective.exact_value(here.ravel()) + 1e-9 * objective.null

@@ -16,7 +16,6 @@ from ..objectives.glm import LinearObjective
 from ..objectives.problem import Problem
 from ..objectives.quadratic import make_objective
 from ..objectives.rotation import Rotation
-from . import saturation
 from .base import Checkpoint, SideBySide, Solver
 from .build import build_solver, improve
 from .driver import Run, Trace
@@ -24,6 +23,7 @@ from .lstsq import Direct
 from .nuisance import estimate_nuisance
 from .plan import Method, choose_method
 from .prepare import prepare_problem
+from .saturation import Saturation, Separation
 from .status import Status
 
 
@@ -33,12 +33,20 @@ class Outcome:
     solver: Solver
     trace: Trace
     status: Status
-    separations: Sequence[saturation.Separation] = ()  # one for each target or class that was found to have any
+    separations: Sequence[Separation] = ()  # one for each target or class that was found to have any
 
     @functools.cached_property
     def values(self) -> list[float]:
         """Each target's objective."""
         return self.solver.values()
+
+    @functools.cached_property
+    def saturation(self) -> Saturation | None:
+        """Where saturated rows could have misled the convergence test."""
+        members = self.solver.members
+        if not (self.problem.family.separation and any(member.may_be_saturated for member in members)):
+            return None
+        return Saturation(self.problem, np.vstack([member.most_exact.parameters() for member in members]))
 
 
 @dataclass
@@ -136,10 +144,7 @@ def _with_all_columns_rotated(attempt: Attempt, outcome: Outcome) -> Attempt | N
 
 def _from_fit_without_outliers(attempt: Attempt, outcome: Outcome) -> Attempt | None:
     """A wild row that is fitted to perfection has no say in the optimum, but hides it and spoils the centring."""
-    if _is_capped(attempt, outcome) or not _may_be_saturated(outcome):
-        return None
-    tame = saturation.without_outliers(outcome.problem, _most_exact_parameters(outcome))
-    if tame is None:
+    if _is_capped(attempt, outcome) or not outcome.saturation or not (tame := outcome.saturation.without_outliers):
         return None
     pilot = solve(Attempt(tame, replace(attempt.options, record_path=False, progress=False)))
     moments = attempt.problem.moments.recentred(tame.moments)
@@ -147,22 +152,13 @@ def _from_fit_without_outliers(attempt: Attempt, outcome: Outcome) -> Attempt | 
     return replace(attempt, problem=problem, start=pilot.solver.parameters(), checkpoint=(), trace=None)
 
 
-def _most_exact_parameters(outcome: Outcome) -> Array:
-    return np.vstack([member.most_exact.parameters() for member in outcome.solver.members])
-
-
-def _may_be_saturated(outcome: Outcome) -> bool:
-    return bool(outcome.problem.family.separation) and any(one.may_be_saturated for one in outcome.solver.members)
-
-
 def _checked_for_separation(outcome: Outcome) -> Outcome:
-    if outcome.status in (Status.STOPPED, Status.DIVERGED) or not _may_be_saturated(outcome):
+    if outcome.status in (Status.STOPPED, Status.DIVERGED) or not outcome.saturation:
         return outcome
-    parameters = _most_exact_parameters(outcome)
-    separations = saturation.find_separations(outcome.problem, parameters, _least_squares)
+    separations = outcome.saturation.separations(_least_squares)
     if separations and outcome.status is not Status.RUNNING:
         return replace(outcome, status=Status.SEPARATED, separations=separations)
-    if outcome.status is Status.SEPARATED and saturation.without_outliers(outcome.problem, parameters):
+    if outcome.status is Status.SEPARATED and outcome.saturation.without_outliers:
         return replace(outcome, status=Status.CONVERGED)  # a wild row on the wrong side holds a coefficient near zero
     return outcome
 

@@ -86,3 +86,11 @@ def test_named_columns_travel_through_cross_validation(rng):
     assert named.intercept_ == pytest.approx(rate.intercept)
     with pytest.raises(TypeError, match="pass an array to fit"):
         GDRegressor(offset=exposure).fit(X, y)
+
+
+def test_alpha_by_cross_validation():
+    X, y, _ = problem(100, 5)
+    model = GDRegressor(alpha="cv", l1_ratio=1, cv=4).fit(X, y)
+    assert model.alpha_ == fastgd.fit_path(X, y, cv=4).best_alpha
+    assert_same(model.result_, fastgd.fit(X, y, alpha=model.alpha_, l1_ratio=1))
+    assert GDRegressor(alpha=0.5, cv=4).fit(X, y).result_.cv is None
