@@ -102,7 +102,13 @@ class GDEstimator(BaseEstimator):
     def _checked_y(self, y: Any) -> Any:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        return y
+        if hasattr(y, "shape"):
+            return y
+        array = np.asarray(y)
+        return np.asarray(y, object) if array.dtype.kind == "U" else array  # or a NaN would become the class "nan"
+
+    def _needs_positive_y(self) -> bool:
+        return self.loss in FAMILIES and FAMILIES[self.loss].lowest_target >= 0
 
     def _by_name(self, argument: str, given: ArrayLike | None) -> ArrayLike | str | None:
         """The array that a method was given, or else the column that the constructor names."""
@@ -314,6 +320,6 @@ class GDEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing != "raise"
-        tags.target_tags.multi_output = not self._takes_labels
-        tags.target_tags.positive_only = self.loss in FAMILIES and FAMILIES[self.loss].lowest_target >= 0
+        tags.target_tags.multi_output = not (self._takes_labels or self._needs_positive_y())  # its check has negative y
+        tags.target_tags.positive_only = self._needs_positive_y()
         return tags

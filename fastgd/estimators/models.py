@@ -60,6 +60,10 @@ class GDRegressor(RegressorMixin, GDEstimator):
         """R² or, for the log-link losses and the quantile, D². The baseline includes any offset."""
         return self._scored_rows(X, y, sample_weight, offset).explained(self.result_.families)
 
+    def _checked_y(self, y: Any) -> Any:
+        y = super()._checked_y(y)
+        return column_or_1d(y, warn=True) if y.shape[1:] == (1,) and self._needs_positive_y() and not is_dask(y) else y
+
     @property
     def coef_(self) -> Array:
         coef = self._coefficients()
@@ -91,9 +95,8 @@ class GDClassifier(ClassifierMixin, GDEstimator):
     class_weight: Any
 
     def _checked_y(self, y: Any) -> Any:
-        if is_dask(super()._checked_y(y)):
+        if is_dask(y := super()._checked_y(y)):
             return y
-        y = y if hasattr(y, "shape") else np.asarray(y) if np.ndim(y) == 2 else column_or_1d(y)
         if len(y.shape) == 2 and y.shape[1] > 1:  # several labels a row
             return y
         y = y if len(y.shape) == 1 else column_or_1d(y, warn=True)
@@ -141,7 +144,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):
         description = self._history.description if self.__sklearn_is_fitted__() else None
         known = description and description.classes
         listed = known if classes is None else read_labels(classes)[0]
-        if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+        if len((y := self._checked_y(y)).shape) == 2:
             listed = np.arange(2)
         if listed is None or len(listed) < 2:
             raise ValueError("classes must be passed on the first call to partial_fit, and list two or more labels")

@@ -29,6 +29,7 @@ class ConvergenceTest:
         self.tol = tol
         self._run_reference = run_reference
         self._recheck_below = math.inf
+        self._has_run_away = False
 
     def allowed(self, value: float) -> float:
         return (self.tol or 0.0) ** 2 * max(self.objective.gap_scale(value), PERFECT * self.objective.null)
@@ -51,7 +52,8 @@ class ConvergenceTest:
         allowed = max(self.allowed(value), self.rounding(value) if stalled else 0.0)
         otherwise = Status.STALLED if stalled else Status.RUNNING
         is_runaway = self.is_runaway(point, gap, step)
-        is_doubtful = stalled or is_runaway or (gap <= allowed and objective.moves_scores_far(step))
+        self._has_run_away |= is_runaway  # it stops showing once the Hessian needs damping
+        is_doubtful = stalled or self._has_run_away or (gap <= allowed and objective.moves_scores_far(step))
         self.is_proof = trusted and not is_doubtful
         if self._run_reference is None and not trusted:  # unconfirmed, it must leave room for a weak direction
             allowed = max(self.allowed(value) * min(1.0, self.tol / 10), stalled * self.rounding(value, 1e-9))

@@ -25,7 +25,7 @@ def feed(model, X, y, sizes, **more):
     return model
 
 
-@parametrize_with_checks([GDRegressor(), GDClassifier()])
+@parametrize_with_checks([GDRegressor(), GDClassifier(), GDRegressor(loss="gamma"), GDClassifier(loss="hinge")])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
