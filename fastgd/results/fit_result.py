@@ -22,6 +22,8 @@ lazy from .report.layout import parameter_name
 lazy from .report.table import tabulate
 lazy from .summary import covariance_matrix
 
+type Frame = pandas.DataFrame  # a dataclass evaluates its annotations, which would import pandas
+
 
 @dataclass(repr=False, eq=False)
 class FitResult(Model):
@@ -76,7 +78,7 @@ class FitResult(Model):
     settings: dict[str, Any]  # the options that `resume` keeps
     checkpoint: list[dict[str, Any]]
     file_format: dict[str, Any] | None = None  # how the command line read the file that was fitted
-    cv: pandas.DataFrame | None = None
+    cv: Frame | None = None
 
     kind = "fit"
 
@@ -189,8 +191,8 @@ class FitResult(Model):
 
     def aliased_mask(self) -> Array | None:
         """With a line (p + 1,) for each target, or for each class but the first."""
-        masks = [covariance.aliased for covariance in self.inference.covariances]
-        if not masks or any(mask is None for mask in masks):
+        masks = [one.aliased for one in self.inference.covariances if one.aliased is not None]
+        if not masks or len(masks) < len(self.inference.covariances):
             return None
         return np.reshape(masks, (-1, self.description.p + 1))
 

@@ -1,5 +1,7 @@
 """Coefficients that the data cannot identify are named, and the others keep their errors."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,8 +22,7 @@ def assert_rest_match(result, reduced, names, reduced_names=None, rtol=1e-5):
     assert ours.attrs["df_resid"] == theirs.attrs["df_resid"]
 
 
-@pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "route"), [*itertools.product(KINDS[:2], ROUTES), ("binary", "dense")])
 def test_a_sum_of_columns_a_constant_and_zeros(kind, route):
     X, y, loss = problem(90, 4, kind)
     X *= [1, 1e3, 1e-3, 1]

@@ -242,3 +242,13 @@ def test_an_exact_fit_has_no_freedom():
 def test_options_that_cannot_be_honoured(options, message):
     with pytest.raises(ValueError, match=message):
         fastgd.fit(*problem(50, 2)[:2], **options)
+
+
+def test_several_labels_a_row():
+    X, y, loss = problem(80, 2, "binary")
+    Y = np.column_stack([y, np.arange(80) % 3 == 0])
+    both, alone = fastgd.GDClassifier(alpha=0).fit(X, Y).result_, fastgd.fit(X, Y[:, 1], **loss)
+    assert_allclose(both.summary().loc["y1"], alone.summary(), rtol=1e-6)
+    assert_allclose(both.predict_interval(X)["y1"], alone.predict_interval(X), rtol=1e-6)
+    assert both.summary().attrs["null_deviance"][1] == pytest.approx(alone.summary().attrs["null_deviance"])
+    assert str(both).splitlines()[1].startswith("log-odds(y1) = ")

@@ -1,6 +1,6 @@
 """Sums by cluster that merge across chunks, and the categories that lie within clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from ...kernels.simd import Array
 _INT64 = np.iinfo(np.int64)
 
 
-def as_integers(keys: Array) -> Array:
+def _as_integers(keys: Array) -> Array:
     """An int64 for each key that is the same in every chunk: the number itself, or else a hash."""
     if keys.dtype.kind in "biu":
         return np.ascontiguousarray(keys, np.int64)
@@ -23,6 +23,11 @@ def as_integers(keys: Array) -> Array:
     if keys.dtype.kind in "Mm":
         return pandas.util.hash_array(keys.astype(f"{keys.dtype.kind}8[ns]")).view(np.int64)
     return pandas.util.hash_array(keys.astype(object, copy=False)).view(np.int64)
+
+
+def with_integer_keys(rows: Rows) -> Rows:
+    """As everything else here needs them."""
+    return replace(rows, clusters=tuple(map(_as_integers, rows.clusters)))
 
 
 class Numbering(NamedTuple):
@@ -40,7 +45,7 @@ def _number(keys: Array) -> tuple[Array, Array]:
     return codes.astype(np.int64, copy=False), found
 
 
-def number_cells(ways: list[Array] | Array) -> Numbering:
+def number_cells(ways: tuple[Array, ...] | Array) -> Numbering:
     """A cell is a cluster or, with two ways, the rows that two clusters share."""
     codes, keys = _number(ways[0])
     if len(ways) == 1:
@@ -101,9 +106,8 @@ def _key_ranges(rows: Rows, features: slice) -> _KeyRanges:
     shape = len(rows.clusters), n_levels
     ranges = _KeyRanges(np.full(shape, _INT64.max), np.full(shape, _INT64.min))
     for keys, low, high in zip(rows.clusters, ranges.low, ranges.high):
-        integers = as_integers(keys)[counted]
-        np.minimum.at(low, levels, integers)
-        np.maximum.at(high, levels, integers)
+        np.minimum.at(low, levels, keys[counted])
+        np.maximum.at(high, levels, keys[counted])
     return ranges
 
 

@@ -48,8 +48,10 @@ def gather(outcome: Outcome, options: Options) -> Inference:
         squares, dispersion = inference.deviances, options.dispersion
         inference.log_likelihoods = statistics.normal_log_likelihoods(problem, squares, n, weights, dispersion)
     elif family.takes_labels:
-        inference.null_deviances = [statistics.null_deviance_of_classes(problem)]
-        inference.log_likelihoods = [-inference.deviances[0] / 2]
+        inference.null_deviances = [
+            statistics.null_deviance_of_labels(problem, target) for target in range(len(problem.families))
+        ]
+        inference.log_likelihoods = [-deviance / 2 for deviance in inference.deviances]
     if inference.cov_type == CLASSICAL and (invert := inverter_of(outcome.solver, is_classical=True)):
         inference.pearson = inference.deviances
         inference.pending = functools.partial(_each, [functools.partial(_classical, invert, moments.total, None)])

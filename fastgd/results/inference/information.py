@@ -13,7 +13,7 @@ from ...kernels.passes import HESSIAN
 from ...kernels.simd import Array
 from ...linalg.least_squares import pivot_r_factor
 from ...linalg.moments import Moments, take_moments
-from ...model.families import SquaredError
+from ...model.families import Family, SquaredError
 from ...objectives.base import Point
 from ...objectives.collinearity import find_rotation
 from ...objectives.glm import LinearObjective
@@ -83,7 +83,7 @@ def inverter_of(solver: Solver, is_classical: bool) -> Callable[[], Inverse] | N
     problem = solver.problem
     if solution.factor is not None:
         return functools.partial(invert_factor, solution.factor, _columns(problem))
-    if (categories := problem.description.categories) and isinstance(solution, TableSolution):
+    if (categories := problem.description.categories) and isinstance(solution, TableSolution) and solution.inverse:
         return functools.partial(tables.invert, solution.inverse, _columns(problem), categories, 1.0, is_classical)
     return None
 
@@ -198,7 +198,7 @@ def _matrix(objective: LinearObjective, point: Point) -> Array:
 
 def weighted_products(problem: Problem, reweigh: Callable[[Rows], Rows]) -> Array:
     """Of [x - shift, 1], for an objective's shift, over the problem's own total weight."""
-    families = [SquaredError()] * len(problem.families)
+    families: list[Family] = [SquaredError()] * len(problem.families)
     squares = LinearObjective(replace(problem, source=mapped(problem.source, reweigh), families=families))
     return _matrix(squares, squares.evaluate_in_full(np.zeros(squares.p + 1), HESSIAN))
 

@@ -9,6 +9,7 @@ from ...data.design import Design, read_design
 from ...data.parts import is_dask
 from ...errors import warn
 from ...kernels.simd import Array
+from ...model.families import Family
 from ..prediction import Offset
 from ..summary import Estimates, check_level, estimates_of
 lazy from ..fit_result import FitResult
@@ -56,17 +57,20 @@ def intervals(
     result: FitResult, X: object, level: float = 0.95, kind: str = "mean", offset: Offset = None
 ) -> Intervals:
     check_level(level)
-    family, inference, estimates = result.family, result.inference, estimates_of(result)
+    family = result.family
     if kind not in ("mean", "observation"):
         raise ValueError(f"kind must be 'mean' or 'observation', not {kind!r}")
     if kind == "observation" and not family.is_quadratic:
         raise ValueError(f"kind='observation' assumes normal noise, which loss={family.name!r} does not; use 'mean'")
-    if reason := why_none(result, estimates):
+    if reason := why_none(result, estimates_of(result)):
         raise ValueError(f"there are no intervals, since {reason}")
     if is_dask(X):
         raise TypeError("intervals need rows in memory; use X.map_partitions(result.predict_interval)")
+    return intervals_of(result, read_design(result.description, X, offset), level, kind == "observation")
 
-    design = read_design(result.description, X, offset)
+
+def intervals_of(result: FitResult, design: Design, level: float, is_of_observation: bool = False) -> Intervals:
+    family, inference, estimates = result.family, result.inference, estimates_of(result)
     scores = design.finish(design.scores(result.parameters))
     centres = scores
     if inference.optimum is not None:
@@ -80,14 +84,19 @@ def intervals(
             f"{count:,} of {design.n:,} intervals are missing: they rest on coefficients that are not estimable",
             UserWarning,
         )
-    if kind == "observation":
+    if is_of_observation:
         assert estimates.dispersion is not None
         variances += estimates.dispersion * inference.n / inference.total_weight  # for a row of average weight
     margins = np.sqrt(variances) * estimates.multipliers(level)
 
-    def means(scores: Array) -> Array:
-        if result.classes is not None:
-            return family.probabilities(scores)[:, 1]
-        return family.mean(scores[:, 0] if result.description.flat_target else scores)
+    shape = -1 if result.description.flat_target else scores.shape
+    return Intervals(
+        *(means_of(family, part).reshape(shape) for part in (scores, centres - margins, centres + margins))
+    )
 
-    return Intervals(means(scores), means(centres - margins), means(centres + margins))
+
+def means_of(family: Family, scores: Array) -> Array:
+    """Of (n, targets) scores; for two classes, the probability of the second."""
+    if family.takes_labels:
+        return family.probabilities(scores.reshape(-1, 1))[:, 1].reshape(scores.shape)
+    return family.mean(scores)

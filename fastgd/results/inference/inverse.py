@@ -51,6 +51,7 @@ class Inverse:
     null: Array | None = None  # as in `Covariance`
     covered: Array | None = None
     condition: float = np.inf  # roughly, of the products of the centred and scaled columns
+    is_rank_exact: bool = True
     lines: Callable[[], Array] | None = None  # a table's rows of the inverse, for the parameters that it covers
 
     def covariance(self, root: Array, n: float | None) -> Covariance:
@@ -59,6 +60,7 @@ class Inverse:
         covariance.errors[covariance.positions] = np.sqrt(np.einsum("ij,ij->j", root, root))
         covariance.errors[self.aliased] = np.nan
         covariance.null = self.null
+        covariance.is_rank_exact = self.is_rank_exact
         return covariance
 
 

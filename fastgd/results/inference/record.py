@@ -35,6 +35,7 @@ class Covariance:
     root: Array | None = None  # the covariance is rootᵀ·root, wherever it is estimable
     covered: Array | None = None  # the parameters that `root` has columns for, if not all
     null: Array | None = None  # x is a combination that the data identify if no entry of null·x passes one
+    is_rank_exact: bool = True  # or else an upper bound
 
     @staticmethod
     def without_errors(size: int, aliased: Array | None) -> Covariance:

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.matrices import Matrix
-from ...data.rows import Rows
+from ...data.rows import Description, Rows, mapped
 from ...kernels import normal_equations, passes, sandwich
 from ...kernels.simd import LANES, Array, aligned_zeros, padded
 from ...kernels.threads import Spans, over_rows
 from ...limits import require_memory
 from ...model.options.inference import LEVERAGE_POWERS
-from .clusters import ClusterSums, add_by_code, as_integers, nested_parameters, number_cells
+from .clusters import ClusterSums, add_by_code, nested_parameters, number_cells, with_integer_keys
 from .information import Optimum, Unavailable, weighted_products
 from .inverse import Inverse
 from .terms import Fitted, reweighted, shifted
@@ -96,7 +96,7 @@ class _Meat:
         return reweighted(rows, squares if self.are_frequencies else squares * rows.weights_or_ones())
 
     def by_cluster(self, rows: Rows) -> ClusterSums:
-        codes, keys = number_cells([as_integers(way) for way in rows.clusters])
+        codes, keys = number_cells(rows.clusters)
         X, n_cells = rows.X, keys.shape[1]
         width = padded(X.p + 1) if self.is_summable else self.lines.shape[1]
         require_memory(4 * n_cells * width, f"{n_cells:,} clusters", "use fewer, or larger ones")
@@ -167,6 +167,25 @@ def _square_root(matrix: Array) -> Array:
     return (np.sqrt(np.maximum(values, 0.0)) * vectors[np.argsort(order)]).T
 
 
+def _clipped(covariance: Array, description: Description, covered: Array | None) -> Array:
+    """The root of a covariance with negative eigenvalues, which the published rule clips in the user's own units.
+
+    Beside categories the other columns' block is clipped by itself, as if the levels had been absorbed. Otherwise its
+    errors would depend on which level is the reference.
+    """
+    root = _square_root(covariance)
+    if not (description.schema and description.schema.categories):
+        return root
+    is_own = np.append(np.ones(description.p, bool), False)
+    for column in description.schema.categories:
+        is_own[column.features] = False
+    own = np.resize(is_own, len(covariance)) if covered is None else is_own[covered]
+    block = _square_root(covariance[np.ix_(own, own)])
+    left, _, right = np.linalg.svd(root[:, own] @ block.T, full_matrices=False)
+    root[:, own] = left @ right @ block  # turned to lie nearest to what it replaces
+    return root
+
+
 def robust_root(
     optimum: Optimum, target: int, inverse: Inverse, cov_type: str, n: float, are_frequencies: bool
 ) -> Array:
@@ -193,19 +212,20 @@ def clustered_root(
     """The root of the covariance, and the clusters in each way. HC0 leaves out the factor (n - 1)/(n - k)."""
     problem = optimum.problem
     meat, bread = _meat(optimum, target, inverse, are_frequencies=False)
-    cells = problem.source.reduce(meat.by_cluster)
+    source = mapped(problem.source, with_integer_keys)
+    cells = source.reduce(meat.by_cluster)
     ways = cells.each_way()
     counts = tuple(len(totals) for totals in ways)
     if (fewest := min(counts)) < 2:
         raise Unavailable("all the rows lie in one cluster", inverse.aliased)
     factor = fewest / (fewest - 1)
     if cov_type != "HC0":
-        nested = nested_parameters(problem.source, fewest) * max(problem.description.n_scores - 1, 1)
+        nested = nested_parameters(source, fewest) * max(problem.description.n_scores - 1, 1)
         factor *= (n - 1) / max(n - inverse.rank + nested, 1)
-    products = factor * sum(totals.T @ totals for totals in ways)
+    products = factor * np.sum([totals.T @ totals for totals in ways], axis=0)
     if len(ways) == 2:
         products -= factor * (cells.totals.T @ cells.totals)
         values = np.linalg.eigvalsh(products)
         if len(values) and values[0] < -1e-10 * values[-1]:  # the published rule clips in the user's own units
-            return _square_root(bread.T @ products @ bread), counts
+            return _clipped(bread.T @ products @ bread, problem.description, inverse.covered), counts
     return _square_root(products) @ bread, counts

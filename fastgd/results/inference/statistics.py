@@ -62,13 +62,14 @@ def fitted_null_deviance(problem: Problem, target: int) -> float:
     return 2 * problem.moments.total * polish(objective, objective.null_model()).point.value
 
 
-def null_deviance_of_classes(problem: Problem) -> float:
-    if problem.description.has_offset:
-        return fitted_null_deviance(problem, 0)
-    shares = problem.target(0).class_shares
+def null_deviance_of_labels(problem: Problem, target: int) -> float:
+    description, measured = problem.description, problem.target(target)
+    if description.has_offset:
+        return fitted_null_deviance(problem, target)
+    shares = measured.class_shares if description.n_scores > 1 else np.array([1 - measured.mean, measured.mean])
     assert shares is not None
-    entropy = -float(shares @ np.log(shares)) if problem.has_intercept else math.log(len(shares))
-    return 2 * problem.moments.total * entropy
+    entropy = -sum(share * math.log(share) for share in shares.tolist() if share > 0)
+    return 2 * problem.moments.total * (entropy if problem.has_intercept else math.log(len(shares)))
 
 
 def _tally(y: Array, weights: Array) -> tuple[Array, Array]:

@@ -35,6 +35,7 @@ def invert(
             table.covered = table.covered[~is_level[table.covered]]
     root = root_of(table.covariance / curvature)
     inverse = Inverse(root, table.aliased, table.rank, covered=table.covered, lines=lambda: table.lines / curvature)
+    inverse.is_rank_exact = table.is_rank_exact
     if not is_whole:
         return inverse
 
@@ -43,8 +44,10 @@ def invert(
     # The block was formed for uncentred columns, so their offsets count against its digits.
     squares = np.append(columns.moments.variance[:p] + columns.moments.mean[:p] ** 2, 1.0)
     inverse.condition = float((table.covariance.diagonal() * squares[table.covered]).max())
-    if (null := table._null_space) is not None:
-        inverse.null = null.toarray() / (_ROW_SLACK * np.maximum(abs(null) @ np.sqrt(squares), 1e-100))[:, None]
+    if (null := table.null_space) is not None:
+        lines = null.toarray()
+        lines[:, p] = -lines[:, :p] @ columns.centre  # they came for centred columns
+        inverse.null = lines / (_ROW_SLACK * np.maximum(np.abs(lines) @ np.sqrt(squares), 1e-100))[:, None]
     if (is_empty := squares == 0).any():
         absent = np.eye(p + 1)[is_empty] / 1e-100
         inverse.null = absent if inverse.null is None else np.vstack([inverse.null, absent])

@@ -24,7 +24,7 @@ def as_text(result: FitResult) -> str:
         places = [description.p, *outline(description)] if result.has_intercept else outline(description)
         lines = aligned(["", *sides], [place if isinstance(place, str) else row(place) for place in places])
     if (more := description.n_outputs - len(sides)) > 0:
-        lines.append(f"... and {more:,} more {'targets' if result.classes is None else 'classes'}")
+        lines.append(f"... and {more:,} more {'classes' if description.n_scores > 1 else 'targets'}")
     return "\n".join([*lines, f"({status(result)})"])
 
 
@@ -38,7 +38,7 @@ def _aliased(result: FitResult) -> Array:
 
 def _left_side(result: FitResult, name: str) -> str:
     link = result.family.link_name
-    if result.classes is None:
+    if result.classes is None or result.description.is_multilabel:
         return f"{link}({name})" if link else name
     target = (result.description.target_names or ["y"])[0]
     return f"{link if link and len(result.classes) == 2 else 'score'}({target} is {name})"

@@ -69,6 +69,8 @@ def _errors(result: FitResult, estimates: Estimates, level: float) -> list[str]:
         kind = f"clustered ({' and '.join(f'{count:,}' for count in counts)} clusters)"
     elif inference.cov_type != CLASSICAL:
         kind = f"robust to unequal variances ({inference.cov_type})"
+    elif inference.dispersion is not None and "dispersion" not in result.settings:
+        kind = "classical, with a dispersion of 1"
     elif inference.dispersion is not None:
         kind = f"classical, with the dispersion fixed at {inference.dispersion:g}"
     elif result.family.is_quadratic:
@@ -76,7 +78,7 @@ def _errors(result: FitResult, estimates: Estimates, level: float) -> list[str]:
     else:
         kind = f"classical, with Pearson's dispersion of {_figure(estimates.dispersion, '.4g')}"
     freedom = float(np.nanmin(estimates.freedom))
-    tests = "z tests" if freedom == math.inf else f"t tests on {freedom:,.10g} degrees of freedom"
+    tests = "z tests" if freedom == math.inf else f"t tests on {freedom:,.10g} df"
     notes = [f"Standard errors are {kind}; {tests}; {100 * level:g}% intervals."]
 
     is_as_given = inference.weights is Weights.RELATIVE and "dispersion" in result.settings
@@ -86,6 +88,8 @@ def _errors(result: FitResult, estimates: Estimates, level: float) -> list[str]:
         notes.append(f"With only {min(counts)} clusters these errors are rough, and tend to be too small.")
     if inference.optimum is not None:
         notes.append(f"The table is of the optimum, which {result.solver} stopped short of; a smaller tol gets nearer.")
+    if not estimates.covariances[0].is_rank_exact:
+        notes.append("With three or more large categories the rank is an upper bound, so the df are conservative.")
     if (covered := estimates.covariances[0].covered) is not None:
         left_out = np.ones(result.description.p + 1, bool)
         left_out[covered] = left_out[-1] = False

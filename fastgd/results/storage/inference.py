@@ -23,7 +23,7 @@ _AS_THEY_ARE = (
     "pearson",
     "optimum",
 )
-_OF_COVARIANCE = ("errors", "rank", "n", "root", "covered", "null")
+_OF_COVARIANCE = ("rank", "n", "root", "covered", "null", "is_rank_exact")
 
 
 def write(inference: Inference) -> Document:
@@ -56,9 +56,7 @@ def read(saved: Document) -> Inference:
 
 
 def _read_covariance(saved: Document) -> Covariance:
-    covariance = Covariance(
-        **{name: saved[name] for name in _OF_COVARIANCE} | {"errors": np.full(saved["size"], np.nan)}
-    )
+    covariance = Covariance(np.full(saved["size"], np.nan), **{name: saved[name] for name in _OF_COVARIANCE})
     if saved["errors"] is not None:
         covariance.errors[covariance.positions] = saved["errors"]
     if saved["aliased"] is not None:
