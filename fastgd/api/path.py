@@ -84,14 +84,15 @@ def fit_cross_validated(source: Source, options: Options, settings: Settings, co
     path = _build_path(found, searching, settings, complain)
     problem, best = found.problem, found.curve.best
     alpha = float(path.alphas[best])
-    final = replace(options, alpha=alpha, cv=None)
-    if not chooses_method(options) and source.repeatable:
+    final, settings = replace(options, alpha=alpha, cv=None), settings | {"alpha": alpha}
+    steers_run = any(not is_default(name, getattr(options, name)) for name in (*_OF_ONE_RUN, "tol"))
+    if chooses_method(options) and path.converged[best] and not steers_run:
+        result = _result_at(problem, final, settings, path.parameters[best], path.losses[best])
+    elif source.repeatable:
         posed = replace(prepare_problem(source, final), families=problem.families)
+        result = fit_problem(posed, final, settings, complain)
     else:
-        posed = at_alpha(problem, alpha)
-    if chooses_method(options) and not _has_start(options):
-        final = _starting_at(path.parameters[best], final)
-    result = fit_problem(posed, final, settings | {"alpha": alpha}, complain)
+        result = fit_problem(at_alpha(problem, alpha), final, settings, complain)
     result.cv = path.summary()
     return result
 
@@ -101,16 +102,6 @@ def _for_search(options: Options) -> Options:
     searching = replace(options, **{name: FIELDS[name].default for name in names - _OF_EVERY_RUN})
     searching.cv = DEFAULT_COUNT if options.cv is None else options.cv
     return searching
-
-
-def _has_start(options: Options) -> bool:
-    return any(start is not None for start in (options.coef_init, options.intercept_init, options.resume))
-
-
-def _starting_at(parameters: Array, options: Options) -> Options:
-    if not options.family.is_smooth:
-        return options
-    return replace(options, coef_init=parameters[:, :-1], intercept_init=parameters[:, -1])
 
 
 def _read_alphas(alphas: int | ArrayLike) -> int | Array:
@@ -128,6 +119,7 @@ class _Solved(Solver):
     """A point of a path, in the shape that a result is built from."""
 
     method = "path"
+    epochs = steps = 1
 
     def __init__(self, name: str, parameters: Array, values: Array) -> None:
         self.name = name
@@ -141,6 +133,17 @@ class _Solved(Solver):
         return self._values.tolist()
 
 
+def _result_at(problem: Problem, options: Options, settings: Settings, parameters: Array, losses: Array) -> FitResult:
+    """Of an optimum that is at hand, as a run of one epoch."""
+    problem = at_alpha(problem, options.alpha)
+    values = losses + problem.penalty.values(parameters[:, :-1]).reshape(len(losses), -1).sum(axis=1)
+    fastest = "lstsq" if problem.family.is_quadratic and not options.has_kinks else "newton"
+    solver = _Solved(fastest if options.solver == "auto" else options.solver, parameters, values)
+    trace = Trace()
+    trace.add(1, 1, [values.sum()])
+    return build_result(Outcome(problem, solver, trace, Status.CONVERGED), options, settings)
+
+
 def _build_path(found: Found, options: Options, settings: Settings, complain: Complain) -> PathResult:
     problem, curve = found
     parameters, losses, converged = curve.points
@@ -149,16 +152,14 @@ def _build_path(found: Found, options: Options, settings: Settings, complain: Co
     lines = parameters.reshape(-1, parameters.shape[-1])
     lines = finish_model(lines, problem.description, problem.moments.mean, problem.penalty, options)[0]
     parameters = lines.reshape(parameters.shape)
-    penalties = problem.penalty.values(parameters[..., :-1]).reshape(*losses.shape, -1).sum(axis=2)
-    values = losses + curve.alphas[:, None] * penalties
-    alpha = float(curve.alphas[0])
-    solver = _Solved("newton" if options.solver == "auto" else options.solver, parameters[0], values[0])
-    outcome = Outcome(at_alpha(problem, alpha or 1.0), solver, Trace(), Status.CONVERGED)
-    first = build_result(outcome, replace(options, alpha=alpha, cv=None), settings | {"alpha": alpha})
+    objectives = losses.sum(axis=1) + curve.alphas * problem.penalty.values(parameters[..., :-1]).sum(axis=1)
+    alpha = float(curve.alphas[0]) or 1.0  # any other point is a changed copy, of a fit that must count as penalised
+    first = _result_at(problem, replace(options, alpha=alpha, cv=None), settings, parameters[0], losses[0])
+    first.trace = Trace()
     if not converged.all() and options.tol is not None:
         complain(_shortfall(curve.alphas, converged, problem))
     held_out = (curve.loss, curve.std_err) if len(curve.fold_weights) else (None, None)
-    return PathResult(curve.alphas, parameters, values.sum(axis=1), losses, converged, *held_out, first)
+    return PathResult(curve.alphas, parameters, objectives, losses, converged, *held_out, first)
 
 
 def _shortfall(alphas: Array, converged: Array, problem: Problem) -> str:
@@ -179,5 +180,6 @@ def _refit(
     now = problem.source.reduce(summed_losses, problem.families, parameters[near : near + 1]) / problem.moments.total
     if not np.allclose(now, losses[near], rtol=1e-6, atol=1e-9 * losses[0].max()):
         raise ValueError("X or y has changed since the path was fitted; use one of its alphas, or fit(X, y, alpha=...)")
-    options = _starting_at(parameters[near], replace(options, alpha=alpha, cv=None))
+    start = parameters[near]
+    options = replace(options, alpha=alpha, cv=None, coef_init=start[:, :-1], intercept_init=start[:, -1])
     return fit_problem(at_alpha(problem, alpha), options, settings | {"alpha": alpha})

@@ -45,6 +45,14 @@ def _is_at_kink(net: Net, alpha: float, w: Array, j: int) -> bool:
     return (w[j] == 0 and alpha * net.l1[j] > 0) or w[j] <= net.lower[j] or w[j] >= net.upper[j]
 
 
+@kernel
+def add_product(H: Array, w: Array, out: Array) -> None:
+    """out += H @ w, for a symmetric H that may be larger."""
+    for j in range(len(w)):
+        if w[j] != 0:
+            add_multiple(w[j], H, j * H.shape[1], out, 0, len(w))
+
+
 @helper
 def _remove(face: Face, place: int) -> None:
     """Delete a row of the factor, and restore the triangle by Givens rotations."""
@@ -156,8 +164,15 @@ def _descend_face(H: Array, net: Net, alpha: float, w: Array, slope: Array, face
         left *= 1 - share
         _remove(face, blocked)
     for j in range(len(w)):
-        if w[j] != before[j]:
-            add_multiple(w[j] - before[j], H, j * H.shape[1], slope, 0, len(w))
+        step[j] = w[j] - before[j]
+    if 2 * face.numbers[_RANK] > len(w) and face.numbers[_PIVOT] > SOUND_PIVOT:
+        for j in range(len(w)):  # the face's slopes now balance the penalty, so only the others' rows are read
+            if face.is_member[j]:
+                slope[j] = -face.ridge[j] * w[j] - math.copysign(alpha * net.l1[j], before[j])
+            else:
+                slope[j] += dot(H, j * H.shape[1], step, 0, len(w))
+    else:
+        add_product(H, step, slope)
     return gain
 
 
@@ -232,14 +247,6 @@ def step_gain(net: Net, start: Array, start_slope: Array, w: Array, slope: Array
         else:
             gain -= mean_slope * (w[j] - start[j]) + net.l1[j] * (abs(w[j]) - abs(start[j]))
     return gain
-
-
-@kernel
-def add_product(H: Array, w: Array, out: Array) -> None:
-    """out += H @ w, for a symmetric H that may be larger."""
-    for j in range(len(w)):
-        if w[j] != 0:
-            add_multiple(w[j], H, j * H.shape[1], out, 0, len(w))
 
 
 @kernel

@@ -1,14 +1,14 @@
 """Passes that serve many models at once, so that the rows are read once for all of them."""
 
-from .jit import kernel
+from .jit import inlined, kernel
 from .layouts import Layout, RowMajor, add_gradient, score_block
 from .losses import Loss, differentiate, n_scores
 from .passes import ALL_AHEAD, HALF_AHEAD, Response, block_length, load_rows
 from .prefetching import prefetch
-from .simd import LANES, Array, element, if_less, lane_sum, load, load_first, multiply_add, splat, store
+from .simd import LANES, Array, Lanes, element, if_less, lane_sum, load, load_first, multiply_add, splat, store
 
-GROUP = 8  # lines that `combine_long_rows` takes at a time
-BAND = 24  # rows that it reads side by side
+GROUP = 4  # lines, and rows, that `combine_long_rows` takes at a time
+PANEL = 4096  # entries of its output that stay in cache while the rows pass by
 
 
 @kernel
@@ -61,33 +61,51 @@ def combine_blocks(
             add_gradient(X, start, rows, block, work, a, out)
 
 
+@inlined
+def _four_amounts(amounts: Array, a: int, i: int, last: int) -> tuple[float, float, float, float]:
+    """Of line a, for the rows from i; zero where there is no such line or row."""
+    count = last - i if a < len(amounts) else 0
+    at = a * amounts.shape[1] + i
+    return (
+        element(amounts, at) if count > 0 else 0.0,
+        element(amounts, at + 1) if count > 1 else 0.0,
+        element(amounts, at + 2) if count > 2 else 0.0,
+        element(amounts, at + 3) if count > 3 else 0.0,
+    )
+
+
+@inlined
+def _add_four(d: tuple[float, ...], x: tuple[Lanes, ...], out: Array, at: int) -> None:
+    total = multiply_add(d[1], x[1], multiply_add(d[0], x[0], load(out, at)))
+    store(out, at, multiply_add(d[3], x[3], multiply_add(d[2], x[2], total)))
+
+
 @kernel
 def combine_long_rows(
-    X: RowMajor, shift: Array, amounts: Array, first: int, last: int, band: Array, out: Array
+    X: RowMajor, shift: Array, amounts: Array, first: int, last: int, low: int, high: int, rows: Array, out: Array
 ) -> None:
-    """out += amounts (m, n) @ (X - shift), reading the rows where they lie.
+    """out[:, low:high] += amounts[:, first:last] @ (X - shift)[first:last, low:high].
 
-    `out` has whole groups of lines and whole vectors of columns. `band` starts as zeros, (BAND, len(out)).
+    `out` has whole groups of lines, and `low` is at a whole vector. `rows` (GROUP, PANEL) is scratch.
     """
     lines, width = out.shape
-    for start in range(first, last, len(band)):
-        rows = len(band) if start + len(band) < last else last - start
-        for i in range(rows):
-            for a in range(len(amounts)):
-                band[i, a] = amounts[a, start + i]
-        for j in range(0, X.p, LANES):
-            centre = load_first(shift, j, X.p - j)
+    panel = max(PANEL // lines, 256) & -LANES
+    for left in range(low, high, panel):
+        count = min(panel, high - left)
+        for i in range(first, last, GROUP):
+            for r in range(GROUP):
+                at = min(i + r, last - 1) * X.stride + left
+                for j in range(0, count, LANES):
+                    prefetch(X.values, at + GROUP * X.stride + j)
+                    x = load_first(X.values, at + j, count - j) - load_first(shift, left + j, count - j)
+                    store(rows, GROUP * j + r * LANES, x)
             for a in range(0, lines, GROUP):
-                s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
-                for i in range(rows):
-                    place, at = (start + i) * X.stride + j, i * lines + a
-                    prefetch(X.values, place + 4 * LANES)
-                    x = load_first(X.values, place, X.p - j) - centre
-                    s0, s1 = multiply_add(element(band, at), x, s0), multiply_add(element(band, at + 1), x, s1)
-                    s2, s3 = multiply_add(element(band, at + 2), x, s2), multiply_add(element(band, at + 3), x, s3)
-                    s4, s5 = multiply_add(element(band, at + 4), x, s4), multiply_add(element(band, at + 5), x, s5)
-                    s6, s7 = multiply_add(element(band, at + 6), x, s6), multiply_add(element(band, at + 7), x, s7)
-                at = a * width + j
-                for total in (s0, s1, s2, s3, s4, s5, s6, s7):
-                    store(out, at, load(out, at) + total)
-                    at += width
+                d0, d1 = _four_amounts(amounts, a, i, last), _four_amounts(amounts, a + 1, i, last)
+                d2, d3 = _four_amounts(amounts, a + 2, i, last), _four_amounts(amounts, a + 3, i, last)
+                for j in range(0, count, LANES):
+                    at, place = GROUP * j, a * width + left + j
+                    xs = load(rows, at), load(rows, at + LANES), load(rows, at + 2 * LANES), load(rows, at + 3 * LANES)
+                    _add_four(d0, xs, out, place)
+                    _add_four(d1, xs, out, place + width)
+                    _add_four(d2, xs, out, place + 2 * width)
+                    _add_four(d3, xs, out, place + 3 * width)

@@ -52,22 +52,34 @@ def _losses(rows: Rows, family: Family, target: int, parameters: Array, slopes: 
 def combine_many(rows: Rows, amounts: Array, shift: Array) -> Array:
     """amounts (m, n) @ (X - shift)."""
     X, count, amounts = rows.X.shifted(shift), len(amounts), frozen(np.ascontiguousarray(amounts))
-    shape = padded(count, path.GROUP), kernel_width(X.p)
+    width = kernel_width(X.p) | LANES  # an odd number of vectors, so that the lines do not share cache sets
+    shape, seconds = (padded(count, path.GROUP), width), X.seconds(count)
 
-    def task(spans: Spans) -> Array:
-        out = aligned_zeros(*shape)
-        if type(X.layout) is RowMajor:
-            band = np.zeros((path.BAND, len(out)))
-            for first, last in spans:
-                path.combine_long_rows(X.layout, shift, amounts, first, last, band, out)
-        else:
-            block = X.block()
-            work = passes.scratch(count + 1, block.shape[1] - LANES)
-            for first, last in spans:
-                path.combine_blocks(X.layout, shift, amounts, first, last, block, work, out)
+    def by_blocks(spans: Spans) -> Array:
+        out, block = aligned_zeros(*shape), X.block()
+        work = passes.scratch(count + 1, block.shape[1] - LANES)
+        for first, last in spans:
+            path.combine_blocks(X.layout, shift, amounts, first, last, block, work, out)
         return out
 
-    return over_rows(task, X.n, X.seconds(count), rows.n_jobs, shape[0] * shape[1] * 1e-9)[:count, : X.p]
+    def by_rows(spans: Spans) -> Array:
+        out, scratch = aligned_zeros(*shape), aligned_zeros(path.GROUP, path.PANEL)
+        for first, last in spans:
+            path.combine_long_rows(X.layout, shift, amounts, first, last, 0, X.p, scratch, out)
+        return out
+
+    def by_columns(spans: Spans) -> None:
+        scratch = aligned_zeros(path.GROUP, path.PANEL)
+        for first, last in spans:
+            path.combine_long_rows(X.layout, shift, amounts, 0, X.n, first * LANES, min(last * LANES, X.p), scratch, out)
+
+    if type(X.layout) is RowMajor and X.p > 8 * X.n:  # the threads' parts would take long to add up
+        out = aligned_zeros(*shape)
+        over_rows(by_columns, padded(X.p) // LANES, seconds, rows.n_jobs)
+    else:
+        task = by_rows if type(X.layout) is RowMajor else by_blocks
+        out = over_rows(task, X.n, seconds, rows.n_jobs, shape[0] * shape[1] * 1e-9)
+    return out[:count, : X.p]
 
 
 def squared_losses(moments: Moments, parameters: Array) -> Array:

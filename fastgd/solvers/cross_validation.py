@@ -82,7 +82,7 @@ class Search:
         points, *held_out = in_threads(jobs, threads)
         converged = np.logical_and.reduce([own.converged for own in (points, *held_out)]) & self._has_optimum
         if self._space is not None:
-            points = points._replace(parameters=self._space.unrotated(points.parameters))
+            points = Points(*self._space.unrotated(alphas, points.parameters, points.losses), converged)
         fold_losses = np.array([own.losses.sum(axis=1) for own in held_out]).reshape(-1, len(alphas)).T
         weights = np.array([fold.held_out.moments.total for fold in self.folds])
         return Curve(alphas, points._replace(converged=converged), fold_losses, weights)

@@ -14,7 +14,7 @@ from ..kernels.simd import Array
 from ..linalg.path_passes import squared_losses, summed_losses
 from ..model.options import Options
 from ..objectives.problem import Problem
-from ..tuning import LARGEST_HESSIAN
+from ..tuning import FEW_COLUMNS
 from .path_moments import follow_moments
 from .path_newton import Continuation
 from .path_row_space import RowSpace
@@ -22,7 +22,9 @@ from .path_screening import Run, follow_screened, is_worth_screening
 from .solve import Attempt, solve
 from .status import Status
 
-_TOLERANCE = 1e-8  # Newton's
+_TOLERANCES = 1e-8, 1e-7  # as a fit's: by Newton's method on few columns, and by a working set on many
+_FEW_PARAMETERS = 1500  # whose Hessian is worth having however few the rows
+_DEAREST_HESSIAN = 150  # in passes, since one serves several alphas
 
 type Tick = Callable[[int], None]  # told of each few alphas that are done
 
@@ -58,7 +60,7 @@ def trace_path(problem: Problem, options: Options, alphas: Array, start: Array, 
     parts: list[Points] = []
     done = 0
     if is_fast and (space := RowSpace.of(problem)) and (done := space.count_reached(alphas)):
-        parts.append(trace_in_row_space(space, options, alphas[:done], tick))
+        parts.append(_trace_in_row_space(space, options, alphas[:done], tick))
     patience = 1
     while done < len(alphas):
         start = parts[-1].parameters[-1] if parts else start
@@ -75,16 +77,15 @@ def trace_path(problem: Problem, options: Options, alphas: Array, start: Array, 
     return Points.joined(parts)
 
 
-def trace_in_row_space(space: RowSpace, options: Options, alphas: Array, tick: Tick) -> Points:
+def _trace_in_row_space(space: RowSpace, options: Options, alphas: Array, tick: Tick) -> Points:
     description = space.problem.description
     points = trace_path(space.problem, options, alphas, np.zeros((description.n_outputs, description.p + 1)), tick)
-    return points._replace(parameters=space.unrotated(points.parameters))
+    return Points(*space.unrotated(alphas, points.parameters, points.losses), points.converged)
 
 
 def _solve(problem: Problem, options: Options, alpha: float, start: Array) -> Points:
     problem = at_alpha(problem, alpha)
-    own_start = start if problem.family.is_smooth else None
-    outcome = solve(Attempt(problem, replace(options, alpha=alpha, progress=False), own_start))
+    outcome = solve(Attempt(problem, replace(options, alpha=alpha, progress=False), start))
     parameters = outcome.solver.parameters()
     if outcome.status is Status.DIVERGED:
         raise ValueError(f"the run diverged at alpha={alpha:g}; use a smaller learning_rate, or 'auto'")
@@ -95,7 +96,7 @@ def _solve(problem: Problem, options: Options, alpha: float, start: Array) -> Po
 
 def _follow(problem: Problem, options: Options, alphas: Array, start: Array, tick: Tick) -> Points | None:
     """The optima at as many of the first alphas as the fast route gives for every target."""
-    tol = _TOLERANCE if isinstance(options.tol, str) else min(options.tol or 0.0, 1e-3)
+    tol = _TOLERANCES[problem.description.p > FEW_COLUMNS] if isinstance(options.tol, str) else options.tol
     route = functools.partial(_follow_all_columns, tol)
     if not is_from_moments(problem) and is_worth_screening(problem):
         route = functools.partial(follow_screened, route)
@@ -119,7 +120,7 @@ def _follow_all_columns(tol: float, problem: Problem, target: int, alphas: Array
     if is_from_moments(problem):
         for parameters in follow_moments(problem, target, alphas, start):
             yield Run(parameters, np.full(len(parameters), np.nan))
-    elif start.size <= LARGEST_HESSIAN // 2 and problem.shape.cost() < 300 or start.size <= 1000:
+    elif start.size <= _FEW_PARAMETERS or problem.shape.cost() < _DEAREST_HESSIAN:
         for parameters, loss in Continuation(problem, target, tol).follow(alphas, start):
             yield Run(parameters[None], np.array([loss]))
 

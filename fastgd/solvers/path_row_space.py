@@ -26,6 +26,7 @@ class RowSpace:
     given: Problem
     products: RowProducts
     least_alpha: float
+    jitter: float
 
     @staticmethod
     def of(given: Problem) -> RowSpace | None:
@@ -43,13 +44,13 @@ class RowSpace:
             return None
         factor = DenseMatrix(products.factor.lower / products.factor.scale[:, None])
         problem = given.on(rows.with_columns(factor), Penalty.uniform(n, l2=1.0), given.family.is_quadratic)
-        return RowSpace(problem, given, products, _LEAST_RIDGE * size / n)
+        return RowSpace(problem, given, products, _LEAST_RIDGE * size / n, _JITTER * size)
 
     def count_reached(self, alphas: Array) -> int:
         return np.count_nonzero(alphas >= self.least_alpha)
 
-    def unrotated(self, parameters: Array) -> Array:
-        """(models, outputs, p + 1), from as many for our columns."""
+    def unrotated(self, alphas: Array, parameters: Array, losses: Array) -> tuple[Array, Array]:
+        """The given problem's optima (alphas, outputs, p + 1) and their losses, from ours."""
         rows, products = self.given.source, self.products
         assert isinstance(rows, Rows)
         lines = parameters.reshape(-1, parameters.shape[-1])
@@ -57,4 +58,6 @@ class RowSpace:
         out = np.empty((len(lines), rows.X.p + 1))
         coef = np.divide(combine_many(rows, amounts, products.shift), self.given.penalty.l2, out=out[:, :-1])
         out[:, -1] = lines[:, -1] + products.level * amounts.sum(axis=1) - np.einsum("ij,j->i", coef, products.shift)
-        return out.reshape(*parameters.shape[:2], -1)
+        # The jitter adds its multiple of a row's amount to the score, where the slope is -alpha times that amount.
+        gains = self.jitter * alphas[:, None] * (amounts**2).reshape(*losses.shape, -1).sum(axis=2)
+        return out.reshape(*parameters.shape[:2], -1), losses + gains

@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.rows import Rows
-from ..kernels.path import GROUP
 from ..kernels.simd import Array
 from ..linalg.path_passes import combine_many, row_slopes
 from ..objectives.glm import LinearObjective
 from ..objectives.problem import Problem
 from ..tuning import LARGEST_HESSIAN
 
+_STRETCH = 16  # alphas between checks, and up to three times as many while the checks pass
+_CROWDED = 0.7  # share of the spare columns in use
 _FEWEST_SPARE = 8  # columns
 _ROUNDING = 1e-12  # of a gradient, relative to the null model's
 
@@ -48,6 +49,7 @@ class _Screen:
         assert isinstance(problem.source, Rows)
         self.problem = replace(problem, families=[problem.families[target]])
         self.rows = problem.source.of_target(target)
+        self._y = problem.description.p + target
         objective = LinearObjective(problem, target)
         self._shift = objective.shift
         spread = objective.spread[:-1]
@@ -55,8 +57,12 @@ class _Screen:
         self._rounding = _ROUNDING * math.sqrt(objective.null)
 
     def part(self, columns: Array) -> Problem:
-        problem = self.problem
-        return problem.on(self.rows.select(columns), problem.penalty.select(columns), problem.family.is_quadratic)
+        problem, rows = self.problem, self.rows.select(columns)
+        penalty = problem.penalty.select(columns)
+        if problem.family.is_quadratic or problem.family.is_robust or not rows.X.is_dense:
+            return problem.on(rows, penalty, problem.family.is_quadratic)
+        moments = problem.moments.select([*columns.tolist(), self._y])
+        return replace(problem, source=rows, moments=replace(moments, entries=rows.X.entries), penalty=penalty)
 
     def excess(self, part: Rows, parameters: Array, alphas: Array) -> Array:
         """(alphas, p): how much harder each column is pulled from zero than the penalty holds it, on its own scale."""
@@ -72,6 +78,16 @@ class _Screen:
         return excess
 
 
+def _until_crowded(runs: Iterator[Run], n_kept: int, count: int) -> tuple[list[Run], bool]:
+    """Once many of the spare columns are in use, others are likely to be wanted. Also says if the runs had ended."""
+    taken = []
+    for run in runs:
+        taken.append(run)
+        if np.count_nonzero(run.parameters[-1:, :, :-1].any(axis=(0, 1))) > n_kept + _CROWDED * (count - n_kept):
+            return taken, False
+    return taken, True
+
+
 def follow_screened(route: Route, problem: Problem, target: int, alphas: Array, start: Array) -> Iterator[Run]:
     """Runs of optima by `route`. They stop where it does, or where too many columns are in use for a Hessian."""
     screen = _Screen(problem, target)
@@ -80,7 +96,7 @@ def follow_screened(route: Route, problem: Problem, target: int, alphas: Array, 
     spare = int(max(_FEWEST_SPARE, min(p / 25, math.sqrt(4 * p))))
     is_kept = start[:, :-1].any(axis=0)
     promise = screen.excess(screen.rows, start[None], alphas[:1])[0]
-    length = GROUP
+    length = _STRETCH
     while len(alphas):
         n_kept = np.count_nonzero(is_kept)
         wanted = np.count_nonzero((promise > 0) & ~is_kept)
@@ -92,7 +108,7 @@ def follow_screened(route: Route, problem: Problem, target: int, alphas: Array, 
             return
         columns = np.sort(np.argpartition(np.where(is_kept, -np.inf, -promise), count)[:count])
         places, part = np.append(columns, p), screen.part(columns)
-        runs = list(route(part, 0, alphas[:length], start[:, places]))
+        runs, has_stopped = _until_crowded(route(part, 0, alphas[:length], start[:, places]), n_kept, count)
         if not sum(len(run.losses) for run in runs):
             return
         found = Run.joined(runs)
@@ -105,7 +121,7 @@ def follow_screened(route: Route, problem: Problem, target: int, alphas: Array, 
             parameters = np.zeros((passed, k, p + 1))
             parameters[:, :, places] = found.parameters[:passed]
             yield Run(parameters, found.losses[:passed])
-            if passed == len(found.losses) < min(length, len(alphas)):
+            if has_stopped and passed == len(found.losses) < min(length, len(alphas)):
                 return
             start, alphas = parameters[-1], alphas[passed:]
             is_kept = np.zeros(p, bool)
@@ -113,4 +129,4 @@ def follow_screened(route: Route, problem: Problem, target: int, alphas: Array, 
         if passed < len(found.losses):
             promise = np.maximum(promise, excess[passed])
             is_kept[excess[passed].argmax()] = True  # so that the set grows until the first alpha passes
-        length = min(length + GROUP, 3 * GROUP) if passed == len(found.losses) else GROUP
+        length = min(length + _STRETCH, 3 * _STRETCH) if passed == len(found.losses) else _STRETCH

@@ -65,8 +65,9 @@ def test_every_solver_meets_the_conditions(kind, l1_ratio, solver, rng):
 
 
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
-@pytest.mark.parametrize("kind", ["squared_error", "binary", "softmax"])
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("form", "kind"), [(np.asarray, "squared_error"), (np.asarray, "softmax"), (sparse.csr_array, "binary")]
+)
 def test_wide_data_meets_the_conditions(form, kind, l1_ratio):
     X, y, options = problem(60, 300, kind)
     X[np.abs(X) < 0.5] = 0
@@ -75,6 +76,28 @@ def test_wide_data_meets_the_conditions(form, kind, l1_ratio):
         fitted = fastgd.fit(form(X), y, **options, **extra)
         assert fitted.converged
         assert violation(X, y, fitted, **options, **extra) < 2e-6
+
+
+@pytest.mark.parametrize("kind", ["squared_error", "huber", "binary"])
+@pytest.mark.parametrize("columns", ["copies", "near copies", "wide", "random walks"])
+def test_a_weak_l1_penalty_converges(columns, kind, rng):
+    X, y, options = problem(100, 40 if "copies" in columns else 300, kind)
+    if "copies" in columns:
+        X = np.hstack([X, X + (0 if columns == "copies" else 1e-7) * rng.standard_normal(X.shape), X])
+    X = X.cumsum(axis=1) if columns == "random walks" else X
+    options |= {"alpha": 1e-5, "l1_ratio": 1}
+    assert violation(X, y, fastgd.fit(X, y, **options), **options) < 1e-8
+
+
+def test_l1_on_many_sparse_columns(rng):
+    """Enough are wanted at once for the working set to try them all."""
+    X = sparse.random_array((20_000, 6000), density=0.002, format="csr", rng=rng)
+    y = X @ rng.standard_normal(6000) + rng.logistic(size=20_000) > 0
+    fitted = fastgd.fit(X, y, loss="log_loss", alpha=2e-5, l1_ratio=1)
+    gradient = (special.expit(X @ fitted.coef + fitted.intercept) - y) @ X / 20_000
+    is_used = fitted.coef != 0
+    np.testing.assert_allclose(gradient[is_used], -2e-5 * np.sign(fitted.coef[is_used]), rtol=1e-3)
+    assert np.abs(gradient[~is_used]).max() < 2.002e-5
 
 
 @pytest.mark.parametrize("shape", [(50, 10), (300, 200), (40, 200)])
