@@ -22,6 +22,7 @@ ROUNDING = 1e-28  # of a sum of squares, the least share that a residual's squar
 _STEP_TOLERANCE = 1e-7  # of conjugate gradients within a Newton step
 _LEAST_PIVOT = 1e-12  # squared, as a share of the diagonal before elimination
 _LEAST_DAMPING = 1e-10
+_FLOOR = 1e-14  # a reference level's slope is a difference of the others', and must not be chased into its rounding
 
 
 class Coding:
@@ -43,6 +44,7 @@ class Coding:
         self.is_free = (own >= 0) & free[own]
         self.l2 = np.where(self.is_free, l2[own], 0.0)
         inner = np.flatnonzero(self.is_free)
+        self.references: list[int] = []  # the slots that have a coefficient only within
         entries = [(own[inner], inner, np.ones(len(inner)))]
         for c, (first, last) in enumerate(itertools.pairwise(slots.bounds.tolist())):
             is_whole = (self.is_free[first + 1 : last] == (weights[first + 1 : last] > 0)).all()
@@ -51,6 +53,7 @@ class Coding:
                 signs = np.append(np.full(len(levels), -1.0), 1.0)
                 entries.append((np.append(levels, self.p), np.full(len(signs), first), signs))
                 is_eliminated = last == len(weights) and c >= products.n_paired
+                self.references.append(first)
                 self.is_free[first] = True
                 self.is_free[-1 if is_eliminated else first + weights[first:last].argmax()] = False
         self.parameters, self.inner, self.signs = map(np.concatenate, zip(*entries))
@@ -71,7 +74,10 @@ class Elimination:
 
     further: FurtherLevels | None = None
 
-    def __init__(self, products: Products, l2: Array, free: Array, tolerance: float, n_jobs: int | None) -> None:
+    def __init__(
+        self, products: Products, l2: Array, free: Array, tolerance: float, n_jobs: int | None, floor: float = 0.0
+    ) -> None:
+        """The reference levels get a `floor` of that share of the total weight."""
         bounds, n_lines = products.slots.bounds, products.n_lines
         widest = max(len(bounds) - 2, products.n_paired)
         paired, rest, n_slots = bounds[[products.n_paired, widest, -1]].tolist()
@@ -81,9 +87,11 @@ class Elimination:
         self.dense = np.append(np.arange(paired), np.arange(n_slots, n_slots + n_lines))
         self.middle = slice(paired, rest)  # the further large categories' slots
         self.widest = slice(rest, n_slots)
-        np.einsum("ii->i", self.matrix)[:] += coding.l2[self.dense]
+        added = coding.l2.copy()
+        added[coding.references] = floor * self.matrix[-1, -1]
+        np.einsum("ii->i", self.matrix)[:] += added[self.dense]
         self.diagonal = self.matrix.diagonal().copy()
-        diagonal = self.weights + coding.l2[:n_slots]
+        diagonal = self.weights + added[:n_slots]
         self.gain = np.divide(1.0, diagonal[rest:], out=np.zeros(n_slots - rest), where=coding.is_free[self.widest])
         self.cross = products.cross_of(widest, len(bounds) - 1)
         self._sums = by_slot[self.widest]
@@ -173,7 +181,7 @@ class TableHessian:
         self, products: Products, total: float, l2: Array, free: Array, offset: Array, value: float, damping: float,
         n_jobs: int | None,
     ) -> None:  # fmt: skip
-        self._elimination = elimination = Elimination(products, total * l2, free, _STEP_TOLERANCE, n_jobs)
+        self._elimination = elimination = Elimination(products, total * l2, free, _STEP_TOLERANCE, n_jobs, _FLOOR)
         self._total = total
         self._offset = offset
         self._negligible = 100 * ROUNDING * total * abs(value)

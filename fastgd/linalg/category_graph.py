@@ -70,6 +70,9 @@ class FurtherLevels:
         self.graph = Graph(diagonal, inverse, as_cross(long), as_cross(edges))
         self._step_seconds = 1e-9 * (3 * long.nnz + edges.nnz + 6 * len(diagonal))
 
+    def most_steps(self) -> int:
+        return 1000 + _STEPS_FOR_EACH_LEVEL * len(self.graph.gain)
+
     def multiply(self, vector: Array) -> Array:
         x, out = aligned_zeros(len(vector), LANES), aligned_zeros(len(vector), LANES)
         x[:, 0] = vector
@@ -102,7 +105,7 @@ class FurtherLevels:
         residual[:, :count] = lines.T
         np.multiply(residual, self.graph.gain[:, None], out=direction)
         sizes, enough = (np.append(values, np.zeros(LANES - count)) for values in (sizes, enough))
-        for _ in range(1000 + _STEPS_FOR_EACH_LEVEL * n_slots):
+        for _ in range(self.most_steps()):
             if not categories.conjugate_step(self.graph, x, residual, direction, product, sizes, enough):
                 break
         else:
