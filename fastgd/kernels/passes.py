@@ -176,7 +176,13 @@ def loss_sums(
 @kernel
 def write_curvatures(loss: Loss, y: Array, work: Array, out: Array) -> None:
     """out (k, n) = each row's second derivative in each of its scores, which are work[:k]; `work` is (2k, n)."""
-    for i in range(len(y)):
+    whole = len(y) & -LANES
+    for i in range(0, whole, LANES):
+        target = load(y, i)
+        differentiate(loss, target, work, i)
+        for a in range(len(out)):
+            store(out, a * out.shape[1] + i, curvature(loss, work, i, a, a, target))
+    for i in range(whole, len(y)):
         differentiate(loss, y[i], work, i)
         for a in range(len(out)):
             out[a, i] = curvature(loss, work, i, a, a, 0.0)
@@ -206,6 +212,15 @@ def write_newton_weights(
                 store(h, i, if_less(0.0, weight, weight * (curvature(loss, work, i, a, a, weight) + least), 0.0))
             for i in range(rows):
                 store(out, a * out.shape[1] + start + i, element(h, i))
+
+
+@kernel
+def merge_covariances(first: Array, second: Array, share: float, gap: Array, out: Array) -> None:
+    """Of two sets of rows whose means lie `gap` apart, the second having that `share` of the weight."""
+    for i in range(len(gap)):
+        for j in range(len(gap)):
+            own = element(first, i * first.shape[1] + j) + share * (gap[i] * element(gap, j))
+            store(out, i * out.shape[1] + j, (1 - share) * own + share * element(second, i * second.shape[1] + j))
 
 
 @kernel

@@ -9,7 +9,7 @@ lazy from scipy.sparse.linalg import splu
 from .. import tuning
 from ..data.rows import Source
 from ..kernels.simd import Array
-from .category_factor import TableFactor, whitened
+from .category_factor import TOLERANCE, TableFactor, whitened
 from .category_products import as_sparse
 from .moments import Moments
 
@@ -108,12 +108,12 @@ class TableInverse:
         intercept = np.full(int(self._factor.has_intercept), slots.p)
         return np.sort(np.concatenate([slots.places, levels[levels >= 0], intercept]))
 
-    def _line(self, j: int) -> Array:
+    def _line(self, j: int, tolerance: float = TOLERANCE) -> Array:
         factor = self._factor
         centre = factor.centre[: factor.p]
         unit = np.append(-centre * (j == factor.p), 0.0)
         unit[j] = 1.0
-        line = factor.solve(unit)
+        line = factor.solve(unit, tolerance)
         line[-1] -= np.einsum("i,i", centre, line[:-1])
         return line
 
@@ -139,7 +139,8 @@ class TableInverse:
         needs_solve = np.zeros(factor.p + 1, bool)
         needs_solve[coding.parameters[~is_dense]] = needs_solve[-1] = True
         for at in np.flatnonzero(needs_solve[covered]).tolist():
-            covariance[at] = covariance[:, at] = self._line(covered[at])[covered]
+            # Conjugate gradients reach only the intercept's variance here, whose error is the square of theirs.
+            covariance[at] = covariance[:, at] = self._line(covered[at], 1e-6)[covered]
         return covariance
 
 

@@ -121,8 +121,12 @@ class Moments:
             merged.class_weights = {label: own.get(label, 0.0) + theirs.get(label, 0.0) for label in own | theirs}
         if second.total > 0:
             share, gap = second.total / total, (second.shift - first.shift) + (second.shifted_mean - first.shifted_mean)
-            spread = np.outer(gap, gap) if self.full else gap * gap
-            merged.covariance[...] = (1 - share) * (first.covariance + share * spread) + share * second.covariance
+            if self.full:
+                passes.merge_covariances(first.table, second.table, share, gap, merged.table)
+            else:
+                merged.covariance[:] = (1 - share) * (
+                    first.covariance + share * (gap * gap)
+                ) + share * second.covariance
             merged.mean_offset += share * (second.mean_offset - first.mean_offset)
             merged.shifted_mean[:] += share * gap
             merged.table[m if self.full else 0, m] = total

@@ -7,7 +7,8 @@ import pytest
 from fastgd import tuning
 from fastgd.data.matrices import DenseMatrix
 from fastgd.data.sparse import SparseMatrix
-from fastgd.linalg.costs import Shape
+from fastgd.data.tables import TableMatrix
+from fastgd.linalg.costs import Shape, count_paired
 from fastgd.model.options import parse_options
 from fastgd.solvers.plan import Method, Plan, plan, refuse_oversize
 
@@ -22,6 +23,10 @@ def dense(p, n=N, **more):
 
 def sparse(p, n=N, **more):
     return Shape(n, p, n * 10, 1, SparseMatrix)._replace(**more)
+
+
+def table(*levels, n=N, **more):
+    return Shape(n, 3 + sum(levels), n * (3 + len(levels)), 1, TableMatrix, levels=levels)._replace(**more)
 
 
 def options_of(given):
@@ -59,6 +64,17 @@ ROUTES = {
     "sgd, covariance cheap": (dense(99), {"solver": "sgd"}, True, Method.SVRG),
     "sgd, covariance dear": (dense(100), {"solver": "sgd"}, False, Method.SVRG),
     "sgd with a rate": (dense(10), {"solver": "sgd", "learning_rate": 0.1}, False, Method.SGD),
+    "table": (table(10, 100), {}, False, Method.DIRECT),
+    "table, a million levels": (table(10, 5000, 10**6, n=10**7), {"alpha": 1.0}, False, Method.DIRECT),
+    "table, lasso": (table(10, 100), LASSO, True, Method.NEWTON),
+    "table, lasso on many levels": (table(10, 5000), LASSO, False, Method.WORKING_SET),
+    "table, logistic": (table(10, 5000), LOGISTIC, False, Method.NEWTON),
+    "table, Hessian cheap": (table(123, 2000, 5000), LOGISTIC, False, Method.NEWTON),
+    "table, Hessian dear": (table(124, 2000, 5000), LOGISTIC, False, Method.LBFGS),
+    "table, softmax": (table(10, 5000, n_scores=3), LOGISTIC, False, Method.LBFGS),
+    "table in chunks": (table(10, 128, in_memory=False), {}, True, Method.DIRECT),
+    "table in chunks, a large category": (table(10, 129, in_memory=False), {}, False, Method.DIRECT),
+    "table in one pass": (table(10, 129, in_memory=False, repeatable=False), {}, True, Method.DIRECT),
     "stream": (dense(4096, in_memory=False), {}, True, Method.DIRECT),
     "stream, many columns": (dense(4097, in_memory=False), {}, False, Method.LBFGS),
     "stream of one pass": (dense(4097, in_memory=False, repeatable=False), {}, True, Method.DIRECT),
@@ -76,6 +92,27 @@ def test_route(name):
 @pytest.mark.parametrize(("limit", "p"), [(tuning.PILOT_NEWTON_COST, 243), (tuning.UNASKED_HESSIAN_COST, 1408)])
 def test_hessians_that_solvers_take_unasked(limit, p):
     assert dense(p - 1).cost() <= limit < dense(p).cost()
+
+
+@pytest.mark.parametrize(
+    ("levels", "paired"),
+    [
+        ((10, 128), 2),
+        ((10, 129), 1),
+        ((1000, 1000, 5000), 2),
+        ((1000, 1001, 5000), 1),
+        ((819,) * 5 + (5000,), 5),
+        ((820,) * 5 + (5000,), 4),
+    ],
+)
+def test_categories_in_the_dense_block(levels, paired):
+    assert count_paired(levels) == paired
+
+
+def test_newton_takes_a_large_category():
+    refuse_oversize(table(10**6), options_of(LOGISTIC | {"solver": "newton"}))
+    with pytest.raises(ValueError, match="several passes"):
+        refuse_oversize(table(10**6, in_memory=False, repeatable=False), options_of({}))
 
 
 def test_largest_hessian():
