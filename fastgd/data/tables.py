@@ -83,8 +83,8 @@ def _values(part: Part) -> Array:
 
 def table_seconds(n: int, numbers: int, categories: int, k: int = 1, products: int = 0) -> float:
     """As `Matrix.pass_seconds`, for that many columns of each kind."""
-    each = 1.5e-10 * categories + 4e-10 * (1 + numbers // 8)
-    return Matrix.pass_seconds(n, n * numbers, k, products) + n * categories * (k * 7e-10 + products * each)
+    each = 3e-10 * categories + 8e-10 * (1 + numbers // 8)
+    return Matrix.pass_seconds(n, n * numbers, k, products) + n * categories * (k * 1.2e-9 + products * each)
 
 
 @dataclass(frozen=True, eq=False)

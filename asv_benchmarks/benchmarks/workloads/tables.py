@@ -106,10 +106,10 @@ def pyfixest(X, y):
     return run
 
 
-def one_hot_logistic(alpha, X, y):
+def one_hot_logistic(solver, alpha, X, y):
     def run():
         matrix = indicators(X, drops_first=False)
-        model = LogisticRegression(C=1 / (alpha * len(y)), solver="newton-cg", max_iter=1000).fit(matrix, y)
+        model = LogisticRegression(C=1 / (alpha * len(y)), solver=solver, max_iter=1000).fit(matrix, y)
         return SimpleNamespace(coef=model.coef_, intercept=model.intercept_)
 
     return run
@@ -138,7 +138,7 @@ WORKLOADS = {
     "table with 4,037 planes, logistic ridge": beside_glum(
         functools.partial(flights, "late", planes=True),
         "binomial",
-        {"one-hot and scikit-learn": functools.partial(one_hot_logistic, 1e-5)},
+        {f"one-hot, {name}": functools.partial(one_hot_logistic, name, 1e-5) for name in ("lbfgs", "newton-cg")},
         loss="log_loss",
         alpha=1e-5,
     ),
