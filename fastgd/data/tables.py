@@ -112,10 +112,10 @@ class Slots:
     def unpack(self, products: Array, n_lines: int, n_paired: int) -> tuple[Array, Array]:
         """Each slot's sums of the lines, and the whole matrix of products of the paired slots and then the lines."""
         side, paired = passes.product_width(n_lines), self.bounds[n_paired]
-        by_slot, square, pairs, _ = np.split(
+        flat, square, pairs, _ = np.split(
             products.ravel(), np.cumsum([self.bounds[-1] * padded(n_lines), side * side, paired * paired])
         )
-        by_slot = by_slot.reshape(-1, padded(n_lines))
+        by_slot = flat.reshape(-1, padded(n_lines))
         upper = np.zeros((paired + n_lines, paired + n_lines))
         upper[:paired, :paired] = pairs.reshape(paired, paired)
         upper[:paired, paired:] = by_slot[:paired, :n_lines]

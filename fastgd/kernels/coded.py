@@ -259,7 +259,7 @@ def count_slots(categories: Array, c: int, weights: Array, n: int, out: Array) -
 
 
 @kernel
-def mark_codes(codes: Array, low: int) -> int:
+def mark_codes(codes: Array, low: int) -> np.uint64:
     """A bit for each of the 64 values from `low` on that occurs."""
     marks = np.uint64(0)
     for i in range(len(codes)):

@@ -18,7 +18,7 @@ _STEPS_FOR_EACH_LEVEL = 4  # in exact arithmetic one would do
 class Components(NamedTuple):
     """Sets of levels in which one category's coefficients can rise, and a wider one's fall, with no score changed."""
 
-    count: int
+    n_sets: int
     labels: Array  # the set that each of `slots` is in
     slots: Array
     signs: Array
@@ -28,7 +28,7 @@ class Components(NamedTuple):
 def floating_components(products: Products, c: int, weights: Array, is_loose: Array) -> Components:
     """For category c, with the wider one that gives most. A slot `is_loose` if it is free and has no penalty."""
     wider = range(c + 1, len(products.slots.bounds) - 1)
-    return max((_components(products, c, other, weights, is_loose) for other in wider), key=lambda found: found.count)
+    return max((_components(products, c, other, weights, is_loose) for other in wider), key=lambda found: found.n_sets)
 
 
 def _components(products: Products, c: int, wider: int, weights: Array, is_loose: Array) -> Components:

@@ -45,7 +45,7 @@ class TableInverse:
         for found in inner.components:
             kept = found.slots < inner.middle.stop
             entries = found.signs[kept], (found.labels[kept], found.slots[kept])
-            blocks.append(sparse.csr_array(entries, shape=(found.count, inner.middle.stop)))
+            blocks.append(sparse.csr_array(entries, shape=(found.n_sets, inner.middle.stop)))
         rest = _cleaned(sparse.vstack(blocks))
         ones = _cleaned(sparse.csr_array(np.append(dense[:, -1], np.zeros(rest.shape[0] - len(dense)))[:, None]))
         widest = (as_sparse(inner.cross, inner.middle.stop) @ rest.T).T
@@ -58,7 +58,7 @@ class TableInverse:
     def null_space(self) -> sparse.csr_array | None:
         """A row for each known way to change the parameters and no score, other than by a level with no rows."""
         factor, vectors = self._factor, []
-        if factor.levels.rank < len(factor.levels.basis) or any(part.count for part in factor.elimination.components):
+        if factor.levels.rank < len(factor.levels.basis) or any(part.n_sets for part in factor.elimination.components):
             vectors.append(_cleaned(self._level_dependences()))
         if len(factor.dependences):
             numbers = factor.dependences @ factor.lines[: len(factor.slots.places)] * self._units

@@ -47,7 +47,7 @@ def loss_sums(rows: Rows, loss: Loss, target: int, shift: Array, theta: Array, o
     """The loss, the gradient and the second derivatives in one flat array: all that a thread or worker sends."""
     k, m = theta.shape
     X, response = rows.X.for_pass(shift, order, k), rows.response.of_target(target)
-    shape = _second_shape(k, m, order)
+    shape: tuple[int, ...] = _second_shape(k, m, order)
     if order >= BLOCKS:
         shape = shape[0], *X.products_shape(m)
     split = 1 + k * kernel_width(m - 1)
