@@ -23,6 +23,8 @@ lazy from ..results.prediction import Offset
 lazy from ..results.storage import replacing
 lazy from ..results.summary import estimates_of
 
+_MOST_BYTES_AT_ONCE = 50_000_000  # past this, reusing the memory of one chunk is quicker
+
 
 def run(flags: Namespace) -> None:
     check_outputs([flags.file, flags.model], [flags.output])
@@ -34,6 +36,7 @@ def run(flags: Namespace) -> None:
     schema = model.description.schema
     wanted = [*(schema.names if schema else []), *flags.keep]
     with open_table(flags, wanted, model.file_format or {}) as table, _destination(flags.output) as out:
+        table.stream_past(_MOST_BYTES_AT_ONCE)
         kept = list(dict.fromkeys(map(table.find, flags.keep)))
         inputs = _Inputs(table, model, flags)
         repeats = RepeatedWarnings(is_streamed=table.chunk_rows is not None)

@@ -52,8 +52,6 @@ def assert_agree(report, expected):
         ("--bounds x=:1 2=0.01:", {"bounds": {"x": (None, 1), "z": (0.01, None)}}),
         ("--bounds -0.1:0.1 x=:", {"bounds": {"z": (-0.1, 0.1), "size": (-0.1, 0.1)}}),
         ("--loss poisson --offset EXPOSURE", {"loss": "poisson", "offset": "exposure"}),
-        ("--loss tweedie --power 1.2", {"loss": "tweedie", "power": 1.2}),
-        ("--loss quantile --quantile 0.8", {"loss": "quantile", "quantile": 0.8}),
         ("--weights w", {"sample_weight": "w"}),
         ("--weights w --weight-type frequency", {"sample_weight": "w", "weight_type": "frequency"}),
         ("--loss poisson --dispersion 1", {"loss": "poisson", "dispersion": 1}),
@@ -72,6 +70,20 @@ def test_flags_give_the_librarys_fit(cli, frame, flags, options, mode):
 def test_malformed_flags(cli, flags):
     with pytest.raises(SystemExit, match="2"):
         cli("fit", "data.csv", *flags.split())
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--power 1.2", "power needs --loss tweedie"),
+        ("--quantile 0.8", "quantile needs --loss quantile"),
+        ("--loss tweedie --power 3", "from 1 to 2"),
+        ("--cv 3", "needs --alpha cv"),
+        ("--optimizer adam", "numeric learning_rate"),
+    ],
+)
+def test_options_reach_the_librarys_checks(cli, bakery, flags, message):
+    assert message in cli.error(bakery, *flags.split())
 
 
 def test_the_librarys_errors_give_the_line(cli, mode):
@@ -148,3 +160,15 @@ def test_json_for_several_classes(cli, frame):
 def test_a_hinge_gives_labels_alone(cli):
     cli.fit("x,y\n0,no\n1,no\n4,yes\n5,yes\n", "--loss", "squared_hinge", "--alpha", 0.1, "--save", "model.json")
     assert cli.predict("x\n0\nNA\n5\n") == {"prediction": ["no", "", "yes"]}
+
+
+def test_alpha_by_cross_validation(cli, frame, mode):
+    report = cli.report(None, "--features", "x", "z", "--alpha", "cv", "--cv", 3, "--l1-ratio", 1, *mode)
+    X = frame.select("x", "z")
+    options = {"alpha": "cv", "cv": 3, "l1_ratio": 1}
+    if mode:
+        expected = fastgd.fit_stream([(part.select("x", "z"), part["y"]) for part in frame.iter_slices(50)], **options)
+    else:
+        expected = fastgd.fit(X, frame["y"], **options)
+    assert report["alpha"] == pytest.approx(expected.alpha)
+    assert_agree(report, fastgd.fit(X, frame["y"], alpha=report["alpha"], l1_ratio=1))

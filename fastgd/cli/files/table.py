@@ -56,10 +56,14 @@ class Table(abc.ABC):
         self.progress: bool | None = None
         self._n_passes = 0
         self._sampled_kinds: dict[str, Kind] = {}
-        if n_bytes > memory_limit() / 16:
-            self.chunk_rows = max(100, _CHUNK_CELLS // len(self.names))
+        self._n_bytes = n_bytes
+        self.stream_past(memory_limit() / 16)
         if len(set(self.names)) < len(self.names):
             raise ValueError(f"{name} has more than one column named {Counter(self.names).most_common(1)[0][0]!r}")
+
+    def stream_past(self, n_bytes: float) -> None:
+        if self._n_bytes > n_bytes and self.chunk_rows is None:
+            self.chunk_rows = max(100, _CHUNK_CELLS // len(self.names))
 
     @abc.abstractmethod
     def _blocks(self, names: list[str], numbers: list[str]) -> Iterator[tuple[pl.DataFrame, float]]:
@@ -123,7 +127,7 @@ class Table(abc.ABC):
         numbers = [name for name, kind in kinds.items() if kind is Kind.NUMBER and name not in copied]
         blocks = self._blocks(names, numbers)
         if self.chunk_rows is None:
-            yield pl.concat([self._values(block, kinds, copied) for block, _ in blocks], rechunk=False)
+            yield pl.concat([self._values(block, kinds, copied) for block, _ in blocks], rechunk=True)
             return
         self._n_passes += 1
         with self._progress_bar() as bar:
