@@ -32,7 +32,9 @@ def flag_for(option: str) -> str:
 def in_flags(message: object) -> str:
     """The library's message on one line, with `missing='drop'` as `--missing drop`."""
     setting = rf"""(?<!['"\w])({"|".join(FIELDS)})=(?:['"](\w+)['"]|(True|False)|(?=\d))"""
-    return re.sub(setting, _as_flag, " ".join(str(message).splitlines()))
+    text = re.sub(setting, _as_flag, " ".join(str(message).splitlines()))
+    mention = rf"(?<!\S)({'|'.join(name for name in FIELDS if '_' in name)})(?![^\s,;])"
+    return re.sub(mention, lambda option: flag_for(option[1]), text)
 
 
 def _as_flag(setting: re.Match[str]) -> str:

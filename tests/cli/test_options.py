@@ -79,7 +79,7 @@ def test_malformed_flags(cli, flags):
         ("--quantile 0.8", "quantile needs --loss quantile"),
         ("--loss tweedie --power 3", "from 1 to 2"),
         ("--cv 3", "needs --alpha cv"),
-        ("--optimizer adam", "numeric learning_rate"),
+        ("--optimizer adam", "numeric --learning-rate"),
     ],
 )
 def test_options_reach_the_librarys_checks(cli, bakery, flags, message):
