@@ -66,8 +66,6 @@ class TableInverse:
             vectors.append(_cleaned(sparse.csr_array(numbers)) * (1 / self._units))
         return sparse.csr_array(sparse.vstack(vectors)) if vectors else None
 
-    _null_space = property(lambda self: self.null_space)
-
     def shorten(self, theta: Array) -> None:
         """Make each line, for centred columns, the one of its fit with the shortest coefficients."""
         if (vectors := self.null_space) is None:

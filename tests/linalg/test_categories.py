@@ -125,6 +125,7 @@ def test_three_large_categories_get_conservative_freedom(route, rng):
     assert ours.objective == pytest.approx(theirs.objective, rel=1e-12)
     assert ours.coef[0] == pytest.approx(theirs.coef[0], rel=1e-10)
     assert len(ours.aliased) == len(theirs.aliased)
+    assert "conservative" in str(ours.summary())
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson", "log_loss", "softmax"])
