@@ -34,7 +34,16 @@ from .fit import Complain, fit_problem, make_source
 DEFAULT_ALPHAS = 100
 _MOST_ALPHAS = 100_000
 _OF_EVERY_RUN = {"n_jobs", "progress", "random_state"}
-_OF_ONE_RUN = ("resume", "coef_init", "intercept_init", "callback", "record_path", "validation", "cov_type")
+_OF_ONE_RUN = (
+    "resume",
+    "coef_init",
+    "intercept_init",
+    "callback",
+    "record_path",
+    "validation",
+    "cov_type",
+    "dispersion",
+)
 
 
 def fit_path(X: Any, y: ArrayLike, alphas: int | ArrayLike = DEFAULT_ALPHAS, **options: Any) -> PathResult:
@@ -99,7 +108,8 @@ def fit_cross_validated(source: Source, options: Options, settings: Settings, co
 
 def _for_search(options: Options) -> Options:
     names = {field.name for group in (RunOptions, DescentOptions) for field in fields(group)}
-    searching = replace(options, **{name: FIELDS[name].default for name in names - _OF_EVERY_RUN})
+    defaults: Settings = {name: FIELDS[name].default for name in names - _OF_EVERY_RUN}
+    searching = replace(options, **defaults)
     searching.cv = DEFAULT_COUNT if options.cv is None else options.cv
     return searching
 
@@ -107,7 +117,7 @@ def _for_search(options: Options) -> Options:
 def _read_alphas(alphas: int | ArrayLike) -> int | Array:
     if is_whole(alphas):
         if not 1 <= alphas <= _MOST_ALPHAS:  # type: ignore[operator]
-            raise ValueError(f"the number of alphas must be from 1 to {_MOST_ALPHAS:,}, not {alphas}")
+            raise ValueError(f"the number of alphas must be from 1 to {_MOST_ALPHAS:,}, not {alphas!r}")
         return int(alphas)  # type: ignore[arg-type]
     values = real_array(alphas, "alphas").astype(float)
     if values.ndim != 1 or not len(values) or not (np.isfinite(values) & (values >= 0)).all():
@@ -158,8 +168,8 @@ def _build_path(found: Found, options: Options, settings: Settings, complain: Co
     first.trace = Trace()
     if not converged.all() and options.tol is not None:
         complain(_shortfall(curve.alphas, converged, problem))
-    held_out = (curve.loss, curve.std_err) if len(curve.fold_weights) else (None, None)
-    return PathResult(curve.alphas, parameters, objectives, losses, converged, *held_out, first)
+    cv_loss, cv_std_err = (curve.loss, curve.std_err) if len(curve.fold_weights) else (None, None)
+    return PathResult(curve.alphas, parameters, objectives, losses, converged, cv_loss, cv_std_err, first)
 
 
 def _shortfall(alphas: Array, converged: Array, problem: Problem) -> str:

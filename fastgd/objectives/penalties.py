@@ -9,7 +9,8 @@ from ..model.options import Options
 from ..model.penalty import Penalty
 
 
-def build_penalty(options: Options, description: Description, moments: Moments) -> Penalty:
+def build_penalty(options: Options, description: Description, moments: Moments | None) -> Penalty:
+    """Only `standardize` needs the moments."""
     if options.searches_alpha:
         raise ValueError("alpha='cv' needs all the rows at once, as fit and fit_stream have them; pass a number here")
     l1 = float(options.alpha * options.l1_ratio)
@@ -24,6 +25,7 @@ def build_penalty(options: Options, description: Description, moments: Moments) 
     return Penalty(l1 * factors * scales, l2 * factors * scales**2, lower[inputs], upper[inputs])
 
 
-def _scales(description: Description, moments: Moments) -> Array:
+def _scales(description: Description, moments: Moments | None) -> Array:
+    assert moments is not None
     variance = moments.variance[: description.p]
     return np.where((variance > 0) & description.is_quantity(), np.sqrt(variance), 1.0)

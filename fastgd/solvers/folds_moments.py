@@ -52,6 +52,7 @@ def _with_unseen_levels(training: Problem, parameters: Array, options: Options) 
     lines, description = finish_model(lines, training.description, shares, loose, options)
     assert description.schema is not None
     for column in description.schema.categories:
+        assert column.shares is not None
         own = lines[:, column.features]
         effect = np.einsum("ij,j->i", own, column.shares)[:, None]
         own[:, is_unseen[column.features]] = effect

@@ -23,7 +23,7 @@ from .solve import Attempt, solve
 from .status import Status
 
 _TOLERANCES = 1e-8, 1e-7  # as a fit's: by Newton's method on few columns, and by a working set on many
-_FEW_PARAMETERS = 1500  # whose Hessian is worth having however few the rows
+FEW_PARAMETERS = 1500  # whose Hessian is worth having, however few or sparse the rows
 _DEAREST_HESSIAN = 150  # in passes, since one serves several alphas
 
 type Tick = Callable[[int], None]  # told of each few alphas that are done
@@ -96,7 +96,7 @@ def _solve(problem: Problem, options: Options, alpha: float, start: Array) -> Po
 
 def _follow(problem: Problem, options: Options, alphas: Array, start: Array, tick: Tick) -> Points | None:
     """The optima at as many of the first alphas as the fast route gives for every target."""
-    tol = _TOLERANCES[problem.description.p > FEW_COLUMNS] if isinstance(options.tol, str) else options.tol
+    tol = _TOLERANCES[problem.description.p > FEW_COLUMNS] if isinstance(options.tol, str) else options.tol or 0.0
     route = functools.partial(_follow_all_columns, tol)
     if not is_from_moments(problem) and is_worth_screening(problem):
         route = functools.partial(follow_screened, route)
@@ -120,7 +120,7 @@ def _follow_all_columns(tol: float, problem: Problem, target: int, alphas: Array
     if is_from_moments(problem):
         for parameters in follow_moments(problem, target, alphas, start):
             yield Run(parameters, np.full(len(parameters), np.nan))
-    elif start.size <= _FEW_PARAMETERS or problem.shape.cost() < _DEAREST_HESSIAN:
+    elif start.size <= FEW_PARAMETERS or (problem.shape.layout.is_dense and problem.shape.cost() < _DEAREST_HESSIAN):
         for parameters, loss in Continuation(problem, target, tol).follow(alphas, start):
             yield Run(parameters[None], np.array([loss]))
 

@@ -58,16 +58,13 @@ def find_origin(problem: Problem) -> Origin:
         source = mapped(problem.source, functools.partial(_selected, columns), description)
         part = problem.on(source, pinned.select(columns), full=False)
     bounds = (part.penalty.lower, part.penalty.upper) if part.penalty.has_bounds else None
-    options = Options(**_loss_options(problem), fit_intercept=problem.has_intercept, bounds=bounds, progress=False)
+    options = Options(loss=problem.family.name, fit_intercept=problem.has_intercept, bounds=bounds, progress=False)
+    options = replace(options, **problem.family.parameters)  # type: ignore[arg-type]
     outcome = solve(Attempt(part, options))
     parameters[:, np.append(columns, p)] = outcome.solver.parameters()
     return Origin(
         replace(problem, families=outcome.problem.families), parameters, outcome.status is not Status.SEPARATED
     )
-
-
-def _loss_options(problem: Problem) -> dict[str, object]:
-    return {"loss": problem.family.name, **problem.family.parameters}
 
 
 def find_span(origin: Origin) -> Span:

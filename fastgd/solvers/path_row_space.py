@@ -47,7 +47,7 @@ class RowSpace:
         return RowSpace(problem, given, products, _LEAST_RIDGE * size / n, _JITTER * size)
 
     def count_reached(self, alphas: Array) -> int:
-        return np.count_nonzero(alphas >= self.least_alpha)
+        return int(np.count_nonzero(alphas >= self.least_alpha))
 
     def unrotated(self, alphas: Array, parameters: Array, losses: Array) -> tuple[Array, Array]:
         """The given problem's optima (alphas, outputs, p + 1) and their losses, from ours."""

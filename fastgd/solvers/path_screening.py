@@ -98,8 +98,8 @@ def follow_screened(route: Route, problem: Problem, target: int, alphas: Array, 
     promise = screen.excess(screen.rows, start[None], alphas[:1])[0]
     length = _STRETCH
     while len(alphas):
-        n_kept = np.count_nonzero(is_kept)
-        wanted = np.count_nonzero((promise > 0) & ~is_kept)
+        n_kept = int(np.count_nonzero(is_kept))
+        wanted = int(np.count_nonzero((promise > 0) & ~is_kept))
         count = n_kept + spare + n_kept // 4 + min(wanted, max(n_kept, spare))
         if count > 0.75 * p:
             yield from route(problem, target, alphas, start)

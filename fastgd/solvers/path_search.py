@@ -13,12 +13,11 @@ from ..linalg.costs import Shape
 from ..linalg.moments import take_moments
 from ..model.families import Family
 from ..model.options import Options
-from ..model.options.fields import is_whole
 from ..objectives.problem import Problem
 from .cross_validation import Curve, Search
 from .folds import DEFAULT_COUNT, Folds, Partition, random_folds
 from .folds_moments import MomentsByFold, moments_by_fold
-from .path import chooses_method
+from .path import FEW_PARAMETERS, chooses_method
 from .path_grid import Origin, find_origin, find_span
 from .path_jobs import Progress
 from .plan import refuse_oversize, takes_covariance
@@ -35,9 +34,7 @@ class Found(NamedTuple):
 
 def search_path(source: Source, options: Options, alphas: int | Array) -> Found:
     """`alphas` are falling, or only their number. `options.cv` is None, a number of folds, or `Folds`."""
-    folds = random_folds(source, options.cv, options) if is_whole(options.cv) else options.cv
-    if not (source.in_memory or folds is None or is_whole(options.cv)):
-        raise ValueError("the rows of a stream or a Dask collection have no positions; give cv a number of folds")
+    folds = _folds_of(source, options)
     options = replace(options, alpha=1.0, cv=None)
     problem, measured = _first_pass(source, options, folds)
     count = alphas if isinstance(alphas, int) else len(alphas)
@@ -57,6 +54,14 @@ def search_path(source: Source, options: Options, alphas: int | Array) -> Found:
         return Found(origin.problem, search.extended(curve, span) if span and folds else curve)
 
 
+def _folds_of(source: Source, options: Options) -> Folds | None:
+    if options.cv is None or isinstance(options.cv, Folds):
+        return options.cv
+    if not isinstance(options.cv, int | np.integer):
+        raise ValueError("the rows of a stream or a Dask collection have no positions; give cv a number of folds")
+    return random_folds(source, int(options.cv), options)
+
+
 def _first_pass(source: Source, options: Options, folds: Folds | None) -> tuple[Problem, MomentsByFold | None]:
     """Many fits make the covariance worth having on more columns than one does."""
     shape = Shape.of(source)
@@ -67,7 +72,8 @@ def _first_pass(source: Source, options: Options, folds: Folds | None) -> tuple[
     refuse_oversize(shape, options)
     size = (3 * (folds.count if folds else 1) + 4) * (shape.p + 4) ** 2
     if source.in_memory:
-        is_tall = shape.p <= max(min(shape.n, tuning.LARGEST_HESSIAN), tuning.FEW_COLUMNS)
+        most = tuning.LARGEST_HESSIAN if shape.layout.is_dense else FEW_PARAMETERS
+        is_tall = shape.p <= max(min(shape.n, most), tuning.FEW_COLUMNS)
         full = is_tall and fits_in_memory(size)
     elif full := takes_covariance(shape, options):
         require_memory(size, f"the folds' moments of {shape.p:,} columns", "use fewer folds")
@@ -95,8 +101,9 @@ def _pilot(origin: Origin, folds: Folds, options: Options, progress: Progress) -
     families = []
     for target, family in enumerate(origin.problem.families):
         ((name, first),) = family.parameters.items()
+        assert first is not None
         for _ in range(_PILOT_ROUNDS):
-            sums = sum(fold.held_out.source.reduce(_nuisance_sums, family, target, own) for fold, own in fits)
+            sums = np.sum([fold.held_out.source.reduce(_nuisance_sums, family, target, own) for fold, own in fits], 0)
             before = getattr(family, name)
             value = max(getattr(family.re_estimated(sums), name), 1e-6 * first if first < np.inf else 0.0)
             family = replace(family, **{name: value})

@@ -42,7 +42,10 @@ def _are_numbers(value: object, ndims: tuple[int, ...]) -> bool:
 
 def _are_factors(value: Mapping[str, float]) -> bool:
     factors = list(dict(value).values()) if _is_by_name(value) else value
-    return _are_numbers(factors, (1,)) and bool((np.isfinite(factors) & (np.asarray(factors) >= 0)).all())
+    if not _are_numbers(factors, (1,)):
+        return False
+    array = np.asarray(factors)
+    return bool((np.isfinite(array) & (array >= 0)).all())
 
 
 def _is_interval(value: object, ndims: tuple[int, ...]) -> bool:
