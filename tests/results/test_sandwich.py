@@ -60,11 +60,13 @@ def test_weighted_labels_get_a_sandwich(rng):
     assert result.summary().attrs["cov_type"] == "HC1"
 
 
-def test_huber_gets_a_sandwich():
-    X, y, loss = problem(200, 2, "huber")
+@pytest.mark.parametrize(("n", "tolerance"), [(200, 1e-6), (20_001, 1e-3)])
+def test_huber_gets_a_sandwich(n, tolerance):
+    X, y, loss = problem(n, 1, "huber")
     result = fastgd.fit(X, y, **loss)
     residuals = y - result.predict(X)
-    assert_allclose(result.cov, sandwich(X, residuals.clip(-0.8, 0.8), abs(residuals) <= 0.8) * 200 / 197, rtol=1e-6)
+    expected = sandwich(X, residuals.clip(-0.8, 0.8), abs(residuals) <= 0.8) * n / (n - 2)
+    assert_allclose(result.cov, expected, atol=tolerance * expected.max())
 
 
 def test_softmax():

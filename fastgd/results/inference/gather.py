@@ -168,7 +168,7 @@ def _add_statistics(
     for target, optimum in enumerate(optima):
         fitted = Fitted.of(problem, target, parameters[target : target + 1])
         null_score = float(fitted.family.null_model(problem.target(target)).scores[0]) * problem.has_intercept
-        sums = source.reduce(statistics.residual_sums, fitted, null_score, inference.weights)
+        sums = source.reduce(statistics.residual_sums, fitted, null_score)
         pearson, null_deviance, squared_weights, log_likelihood = sums.tolist()
         inference.pearson.append(pearson)
         if problem.description.has_offset:

@@ -38,6 +38,7 @@ _TOO_WIDE = "there are no more rows than parameters"
 _UNASKED = "there are too many columns to form their covariance unasked; pass cov_type"
 _TOO_MANY = "there are too many columns to form their covariance"
 _TOLERANCE = 1e-5  # it leaves a million rows' optimum a hundredth of a standard error away
+_MANY_ROWS = 20_000  # for which another two passes would be felt
 _SMALL_MOMENTS = 64  # columns whose products are not worth letting go of
 
 
@@ -131,7 +132,9 @@ def find_optimum(
     else:
         objective = objective or _objective(problem, target)
         theta = objective.from_user(parameters) if point is None else point.theta
-        if is_expected or family.is_robust:
+        # A smooth robust loss's compiled Hessian has a trace of curvature in the tails: a part in a thousand at most.
+        will_do = point is not None and not is_asked and problem.moments.count > _MANY_ROWS
+        if is_expected or (family.is_robust and not will_do):
             own_terms = replace(fitted, theta=theta.reshape(objective.shape), shift=objective.shift)
             matrix = weighted_products(objective.problem, own_terms.reweighing(is_expected))
         else:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 lazy from scipy.linalg import lapack
 
-from ...kernels.normal_equations import EPSILON
+from ...kernels.normal_equations import EPSILON, substitute_forward
 from ...kernels.simd import Array
 from ...linalg.least_squares import Factor
 from ...linalg.moments import Moments
@@ -20,6 +20,7 @@ from .record import Covariance
 QR_NOISE = 1e-12  # in a dependence among scaled columns, as found from the rows
 GRAM_NOISE = 1e-10  # and as found from their products
 _LEAST_PIVOT = 1e-12  # squared, on a unit diagonal; solvers rotate columns that come within ten times this
+_MOST_SUBSTITUTED = 500  # columns; LAPACK is little quicker until then, and its threads spin through the next pass
 _ROW_SLACK = 1e3  # how much less exactly a new row need obey a dependence
 
 
@@ -78,8 +79,13 @@ def _examined(root: Array, null: Array, noise: Array, condition: float, curvatur
 
 
 def _lower_inverse(lower: Array) -> Array:
-    """LU has nothing to pivot in an upper triangle, so this is back substitution."""
-    return np.linalg.inv(np.tril(lower).T).T
+    lower = np.ascontiguousarray(np.tril(lower))
+    if len(lower) > _MOST_SUBSTITUTED:
+        return np.linalg.inv(lower.T).T  # LU has nothing to pivot in an upper triangle
+    columns = np.eye(len(lower))
+    for column in columns:
+        substitute_forward(lower, len(lower), column)
+    return columns.T
 
 
 def _largest_variance(root: Array) -> float:

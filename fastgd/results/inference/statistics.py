@@ -1,6 +1,7 @@
 """Deviances, Pearson's χ² and log-likelihoods."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ...data.matrices import DenseMatrix
 from ...data.rows import Rows, mapped
 from ...kernels.simd import Array
+from ...kernels.threads import Spans, over_rows
 from ...model.families import Family
 from ...objectives.glm import LinearObjective
 from ...objectives.problem import Problem
@@ -15,7 +17,7 @@ from .information import polish
 from .record import Weights
 from .terms import Fitted
 
-_SLAB = 1 << 14  # rows whose temporaries stay in cache
+_ROW_SECONDS = 1e-8
 
 
 def deviances(problem: Problem, values: list[float], parameters: Array) -> list[float]:
@@ -72,15 +74,18 @@ def null_deviance_of_labels(problem: Problem, target: int) -> float:
     return 2 * problem.moments.total * (entropy if problem.has_intercept else math.log(len(shares)))
 
 
+def _counted(y: Array, weights: Array) -> tuple[Array, Array]:
+    """The rows that have any weight."""
+    return (y[weights > 0], weights[weights > 0]) if len(weights) else (y, np.ones(len(y)))
+
+
 def _tally(y: Array, weights: Array) -> tuple[Array, Array]:
     """Small whole numbers as their distinct values with the weight of each, so that dear functions see few."""
-    if len(y) > _SLAB and y.max() < _SLAB and ((counts := y.astype(np.intp)) == y).all():
-        totals = np.bincount(counts, weights if len(weights) else None)
-        values = np.flatnonzero(totals)
-        return values.astype(float), totals[values].astype(float)
-    if not len(weights):
-        return y, np.ones(len(y))
-    return y[weights > 0], weights[weights > 0]
+    if not (y.max(initial=0.0) < len(y) and ((counts := y.astype(np.intp)) == y).all()):
+        return _counted(y, weights)
+    totals = np.bincount(counts, weights if len(weights) else None)
+    values = np.flatnonzero(totals)
+    return values.astype(float), totals[values].astype(float)
 
 
 def _dot(a: Array, b: Array) -> float:
@@ -88,31 +93,46 @@ def _dot(a: Array, b: Array) -> float:
     return float(np.einsum("i,i", a, b))
 
 
+def _in_parts(rows: Rows, sums_of: Callable[[slice], Array]) -> Array:
+    """numpy lets go of the GIL, and a part's temporaries stay in cache."""
+
+    def task(spans: Spans) -> Array:
+        return np.sum([sums_of(slice(first, last)) for first, last in spans], axis=0)
+
+    return over_rows(task, rows.X.n, rows.X.n * _ROW_SECONDS, rows.n_jobs)
+
+
+def _log_density(family: Family, y: Array, weights: Array, are_precisions: bool, dispersion: float) -> float:
+    """Where every mean is its own y, for positive weights. NaN if the family has no density to give."""
+    densities = family.saturated_log_density(y, (weights if are_precisions else 1.0) / dispersion)
+    if densities is None:
+        return math.nan
+    return float(densities.sum()) if are_precisions else _dot(weights, densities)
+
+
 def saturated_log_likelihood(rows: Rows, family: Family, target: int, weights: Weights, dispersion: float) -> float:
-    """Where every mean is its own y. NaN if the family has no density to give."""
-    y = rows.Y[target]
-    if weights is Weights.TRIALS or (weights is Weights.RELATIVE and family.has_scale):
-        precisions = rows.weights_or_ones()
-        densities = family.saturated_log_density(y[precisions > 0], precisions[precisions > 0] / dispersion)
-        return math.nan if densities is None else float(densities.sum())
-    values, totals = _tally(y, rows.weights)
-    densities = family.saturated_log_density(values, 1 / dispersion)
-    return math.nan if densities is None else _dot(totals, densities)
+    """Of a family with a scale, whose density had to wait for the dispersion."""
+
+    def sums_of(part: slice) -> Array:
+        y, own = _counted(rows.Y[target, part], rows.weights[part])
+        return np.array([_log_density(family, y, own, weights is Weights.RELATIVE, dispersion)])
+
+    return float(_in_parts(rows, sums_of)[0])
 
 
-def residual_sums(rows: Rows, fitted: Fitted, null_score: float, weights: Weights) -> Array:
+def residual_sums(rows: Rows, fitted: Fitted, null_score: float) -> Array:
     """Pearson's χ², the deviance at one score for all, the squared weights, and the saturated log-likelihood."""
-    family, y, scores = fitted.family, rows.Y[fitted.target], fitted.scores(rows)[:, 0]
-    pearson = 0.0
-    for start in range(0, len(y), _SLAB):
-        part = slice(start, start + _SLAB)
-        mean = family.mean(scores[part])
-        residuals = y[part] - mean
+    family, scores = fitted.family, fitted.scores(rows)[:, 0]
+
+    def sums_of(part: slice) -> Array:
+        y, weights, mean = rows.Y[fitted.target, part], rows.weights[part], family.mean(scores[part])
+        residuals = y - mean
         scaled = residuals / np.maximum(family.variance(mean), 1e-300)
-        pearson += _dot(scaled * rows.weights[part] if len(rows.weights) else scaled, residuals)
-    values, totals = _tally(y, rows.weights)
-    null_deviance = _dot(totals, family.deviances(values, np.full(len(values), null_score)))
-    squared_weights = _dot(rows.weights, rows.weights) if len(rows.weights) else len(y)
-    # With a scale, the density must wait for the dispersion.
-    saturated = math.nan if family.has_scale else saturated_log_likelihood(rows, family, fitted.target, weights, 1.0)
-    return np.array([pearson, null_deviance, squared_weights, saturated])
+        pearson = _dot(scaled * weights if len(weights) else scaled, residuals)
+        squared_weights = _dot(weights, weights) if len(weights) else len(y)
+        values, totals = _counted(y, weights) if family.weights_are_trials or family.has_scale else _tally(y, weights)
+        null_deviance = _dot(totals, family.deviances(values, null_score))
+        saturated = math.nan if family.has_scale else _log_density(family, values, totals, family.weights_are_trials, 1)
+        return np.array([pearson, null_deviance, squared_weights, saturated])
+
+    return _in_parts(rows, sums_of)
