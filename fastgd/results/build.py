@@ -23,7 +23,8 @@ def build_result(outcome: Outcome, options: Options, settings: Settings) -> FitR
     if isinstance(solver, Direct) and solver.solution and problem.penalty.is_absent:
         rank = solver.solution.rank
     parameters = solver.parameters()
-    if len(parameters) > 1 and problem.family.is_relative and options.has_kinks and options.learning_rate == "auto":
+    is_softmax = problem.description.n_scores > 1 and problem.family.is_relative
+    if is_softmax and options.has_kinks and options.learning_rate == "auto":
         parameters[:, -1] -= parameters[:, -1].mean()
     description = problem.description
     if description.schema is not None:
@@ -41,7 +42,7 @@ def build_result(outcome: Outcome, options: Options, settings: Settings) -> FitR
         n_dropped=problem.moments.dropped,
         trace=outcome.trace,
         alpha=options.alpha,
-        inference=gather(outcome, options),
+        gathered=gather(outcome, options),
         settings=settings,
         checkpoint=save_solver(solver),
     )
@@ -73,7 +74,7 @@ def build_online_result(
         n_dropped=0,
         trace=Trace(),
         alpha=settings.get("alpha", 0.0),
-        inference=Inference(total_weight, n_rows, unknown, withheld="the fit was made a batch at a time"),
+        gathered=Inference(total_weight, n_rows, unknown, withheld="the fit was made a batch at a time"),
         settings=settings,
         checkpoint=[],
     )

@@ -1,6 +1,7 @@
 """A fitted model."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -74,7 +75,7 @@ class FitResult(Model):
     n_dropped: int
     trace: Trace
     alpha: float
-    inference: Inference
+    gathered: Inference | Callable[[], Inference]  # see `inference`
     settings: dict[str, Any]  # the options that `resume` keeps
     checkpoint: list[dict[str, Any]]
     file_format: dict[str, Any] | None = None  # how the command line read the file that was fitted
@@ -104,6 +105,13 @@ class FitResult(Model):
     @property
     def theta(self) -> float | list[float] | None:
         return self._parameter("theta")
+
+    @property
+    def inference(self) -> Inference:
+        """What `summary` needs, which may have been put off until now."""
+        if callable(self.gathered):
+            self.gathered = self.gathered()
+        return self.gathered
 
     @property
     def total_weight(self) -> float:
@@ -224,7 +232,7 @@ class FitResult(Model):
 
     def without_errors(self, reason: str) -> Self:
         """The same fit, whose summary says that "standard errors are withheld: `reason`"."""
-        return replace(self, inference=self.inference.withholding(reason))
+        return replace(self, gathered=self.inference.withholding(reason))
 
     def at_point(self, parameters: Array, objective: float, losses: list[float], converged: bool, alpha: float) -> Self:
         """A penalised fit of the same rows at another alpha. `losses` has each target's mean, without the penalty."""
@@ -237,7 +245,7 @@ class FitResult(Model):
             converged=converged,
             alpha=alpha,
             rank=None,
-            inference=inference,
+            gathered=inference,
             settings=self.settings | {"alpha": alpha},
             checkpoint=[],
         )

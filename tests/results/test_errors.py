@@ -1,5 +1,8 @@
 """Classical standard errors: weights, dispersion and the statistics of a fit."""
 
+import gc
+import weakref
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -252,3 +255,21 @@ def test_several_labels_a_row():
     assert_allclose(both.predict_interval(X)["y1"], alone.predict_interval(X), rtol=1e-6)
     assert both.summary().attrs["null_deviance"][1] == pytest.approx(alone.summary().attrs["null_deviance"])
     assert str(both).splitlines()[1].startswith("log-odds(y1) = ")
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "poisson"}, {"cov_type": "HC1"}])
+def test_errors_that_are_put_off_hold_no_rows(options):
+    X, y, _ = problem(60, 2, "poisson")
+    expected, result = fastgd.fit(X.copy(), y, **options).summary(), fastgd.fit(X, y, **options)
+    watcher = weakref.ref(X)
+    del X
+    gc.collect()
+    assert watcher() is None
+    assert result.summary().equals(expected)
+
+
+def test_each_label_keeps_its_own_intercept_under_a_lasso():
+    X, y, _ = problem(80, 2, "binary")
+    Y, model = np.column_stack([y, np.arange(80) % 9 == 0]), fastgd.GDClassifier(alpha=0.01, l1_ratio=1)
+    both = model.fit(X, Y).intercept_
+    assert both[1] == pytest.approx(model.fit(X, Y[:, 1]).intercept_[0], rel=1e-6)

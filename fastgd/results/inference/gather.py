@@ -3,19 +3,25 @@
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...data.rows import Rows
+from ...data.rows import Description, Rows, Source
 from ...kernels.simd import Array
+from ...linalg.least_squares import Solution
+from ...linalg.moments import Moments
+from ...model.families import Family
 from ...model.options import Options
 from ...model.options.inference import CLASSICAL
+from ...model.penalty import Penalty
 from ...objectives.problem import Problem
+from ...solvers.driver import Trace
 from ...solvers.lstsq import Direct
 from ...solvers.solve import Outcome
 from ...solvers.status import Status
 from . import statistics
-from .information import NOT_CONVERGED, Optimum, Unavailable, find_optimum, inverter_of, n_parameters
+from .information import NOT_CONVERGED, SMALL_MOMENTS, Optimum, Unavailable, find_optimum, inverter_of, n_parameters
 from .inverse import Inverse
 from .record import CLUSTER, PENALISED, Covariance, Inference, Weights
 from .terms import Fitted
@@ -27,7 +33,45 @@ _ALIKE = 1 - 1e-10  # weights that differ by no more than the rounding of their 
 type Later = Callable[[], Covariance]
 
 
-def gather(outcome: Outcome, options: Options) -> Inference:
+def gather(outcome: Outcome, options: Options) -> Inference | Callable[[], Inference]:
+    """Unweighted least squares needs no rows, so a small fit, which would feel even the sums, puts it all off."""
+    problem, solver = outcome.problem, outcome.solver
+    source = problem.source
+    if (
+        type(solver) is Direct
+        and type(source) is Rows
+        and problem.moments.full
+        and source.X.p <= SMALL_MOMENTS
+        and not (len(source.weights) or source.description.categories or options.asks_for_sandwich)
+    ):
+        parts = problem.moments, problem.families, problem.penalty, problem.has_intercept
+        settled = solver.solution, outcome.status, options.dispersion
+        return functools.partial(_gather_without_rows, source.description, parts, *settled)
+    return _gather(outcome, options)
+
+
+@dataclass
+class _NoRows(Source):
+    description: Description
+
+    def reduce[Sum](self, task: Callable[..., Sum], *arguments: object) -> Sum:
+        raise RuntimeError("the rows of a finished fit cannot be read again")
+
+
+def _gather_without_rows(
+    description: Description,
+    parts: tuple[Moments, list[Family], Penalty, bool],
+    solution: Solution | None,
+    status: Status,
+    dispersion: float | None,
+) -> Inference:
+    problem = Problem(_NoRows(description), *parts)
+    solver = Direct("lstsq", problem, None, {}, runs_on=False)
+    solver.solution = solution
+    return _gather(Outcome(problem, solver, Trace(), status), Options(dispersion=dispersion))
+
+
+def _gather(outcome: Outcome, options: Options) -> Inference:
     problem, parameters = outcome.problem, outcome.solver.parameters()
     moments, family, weights = problem.moments, problem.family, _kind_of_weights(problem, options)
     if options.asks_for_sandwich and not problem.source.repeatable:

@@ -39,7 +39,7 @@ _UNASKED = "there are too many columns to form their covariance unasked; pass co
 _TOO_MANY = "there are too many columns to form their covariance"
 _TOLERANCE = 1e-5  # it leaves a million rows' optimum a hundredth of a standard error away
 _MANY_ROWS = 20_000  # for which another two passes would be felt
-_SMALL_MOMENTS = 64  # columns whose products are not worth letting go of
+SMALL_MOMENTS = 64  # columns whose products are not worth letting go of
 
 
 class Unavailable(Exception):
@@ -73,7 +73,7 @@ def n_parameters(problem: Problem) -> int:
 
 def _columns(problem: Problem) -> Columns:
     description, moments = problem.description, problem.moments
-    kept = moments.diagonal() if description.p > _SMALL_MOMENTS else moments
+    kept = moments.diagonal() if description.p > SMALL_MOMENTS else moments
     return Columns(kept, description.p, description.rounding, problem.has_intercept)
 
 

@@ -35,7 +35,7 @@ def read(saved: Document) -> FitResult:
         families=families,
         description=description,
         settings=saved["options"],
-        inference=inference.read(saved["inference"]),
+        gathered=inference.read(saved["inference"]),
         cv=None if saved["cv"] is None else pandas.DataFrame(saved["cv"]).set_index("alpha"),
         trace=history.read(saved["history"]),
         checkpoint=saved["checkpoint"],
