@@ -102,9 +102,7 @@ def prepare(
     if beside.classes is not None and beside.y.ndim == 1 and (kept is not None or len(beside.weights)):
         beside.drop_unused_classes(beside.classes)
 
-    if new_levels is None and schema is None and is_part:
-        new_levels = NewLevels.ADD_DECLARED
-    elif new_levels is None:
+    if new_levels is None:
         new_levels = NewLevels.ADD if schema is None else NewLevels.REFUSE
     built = features.build(beside.weights, new_levels, is_part)
     response = _response(beside, options)

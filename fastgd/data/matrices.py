@@ -13,6 +13,7 @@ from ..kernels.threads import Spans, over_rows
 
 SMALL = 1 << 15  # elements that are quicker to copy than to compile for
 _LONG_ROW = 64
+_LONG_RUN = 512  # rows of a few separate columns, which memory delivers quicker in long runs
 _SLAB = 1 << 20  # elements made dense at a time
 _SCORED = 1 << 16  # scores written at a time, so that whatever follows finds them in the cache
 FLOAT64 = np.dtype(np.float64)
@@ -175,9 +176,10 @@ class Matrix:
         shift = np.require(shift, FLOAT64, "CAW")
         k = len(theta)
         X = self.for_pass(shift, k=k)
+        is_narrow = type(X.layout) is ColumnMajor and X.p + k < 8
 
         def task(spans: Spans) -> None:
-            block = X.block()
+            block = passes.scratch(X.p + 1, _LONG_RUN) if is_narrow else X.block()
             length = block.shape[1] - passes.LANES
             work = passes.scratch(k, length)
             step = padded(_SCORED // k + 1, length)

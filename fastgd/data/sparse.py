@@ -104,10 +104,6 @@ class SparseMatrix(Matrix):
         return mask
 
 
-def stack(top: Matrix, bottom: Matrix) -> Matrix:
-    return top.stacked(bottom)
-
-
 def append_columns(X: Matrix, columns: Array) -> Matrix:
     return X.appended(columns)
 
