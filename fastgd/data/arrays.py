@@ -1,20 +1,19 @@
 """Whatever a user passes as numbers, as a real array or a matrix."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 lazy import pandas
 
 from ..kernels.simd import Array
 from ..limits import MOST_ROWS
 from .frames import as_frame
 from .matrices import DenseMatrix, Matrix, is_sparse
-from .series import is_pandas
+from .series import Given, is_pandas
 from .sparse import SparseMatrix
 
 _MOST_INSPECTED = 1000  # cells of text, among which one that is not a number makes the best example
 
 
-def real_array(values: object, name: str, remedy: str = "") -> Array:
+def real_array(values: Given, name: str, remedy: str = "") -> Array:
     """An array of real numbers, with NaN where a value is masked or missing."""
     if type(values) is np.ndarray and values.dtype.kind in "biuf":
         return values
@@ -52,7 +51,7 @@ def _from_objects(cells: Array, name: str, remedy: str) -> Array:
         raise TypeError(f"{name} must hold numbers: {error}") from None
 
 
-def as_table(X: ArrayLike) -> Array:
+def as_table(X: Given) -> Array:
     """A 2-D array of real numbers; a 1-D X is one column."""
     array = real_array(X, "X", "; pass a DataFrame to have text columns one-hot encoded")
     if array.ndim not in (1, 2):
@@ -62,7 +61,7 @@ def as_table(X: ArrayLike) -> Array:
     return array if array.ndim == 2 else array[:, None]
 
 
-def as_matrix(X: ArrayLike, n_jobs: int | None) -> Matrix:
+def as_matrix(X: Given, n_jobs: int | None) -> Matrix:
     """Anything but a DataFrame."""
     if type(X) is np.ndarray or not is_sparse(X):
         return DenseMatrix(as_table(X))

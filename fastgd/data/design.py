@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..errors import warn
 from ..kernels.simd import Array
@@ -19,7 +18,7 @@ from .levels import Categories
 from .matrices import SMALL, DenseMatrix, Matrix, is_sparse
 from .rows import Description
 from .schema import Schema
-from .series import is_pandas
+from .series import Given, is_pandas
 from .targets import read_offset
 
 _MOST_NAMED = 5  # levels or columns in one warning
@@ -95,7 +94,7 @@ class Design:
         return isinstance(self.matrix, DenseMatrix) and self.matrix.entries <= SMALL
 
     def _unseen_effects(self, theta: Array) -> list[Array]:
-        return [np.einsum("kj,j->k", theta[:, column.features], column.shares) for column, _, _ in self.unseen]
+        return [(theta[:, column.features] * column.shares).sum(axis=1) for column, _, _ in self.unseen]
 
     def slabs(self) -> Iterator[tuple[slice, Array]]:
         """The features of a few rows at a time, dense."""
@@ -165,9 +164,7 @@ def _unseen_note(unseen: Unseen) -> str:
     return f"{_unseen_phrase(unseen)} in {count:,} {'row' if count == 1 else 'rows'}, predicted as a typical level"
 
 
-def read_design(
-    description: Description, X: object, offset: ArrayLike | str | None = None, n_jobs: int | None = None
-) -> Design:
+def read_design(description: Description, X: Given, offset: Given = None, n_jobs: int | None = None) -> Design:
     """A frame's columns are found by name, and any others are not looked at."""
     schema = description.schema
     if schema and _is_one_row(X, schema):
@@ -195,14 +192,14 @@ def read_design(
     return design
 
 
-def _is_one_row(X: object, schema: Schema) -> bool:
+def _is_one_row(X: Given, schema: Schema) -> bool:
     """As `table.iloc[0]` gives it: a Series labelled by the columns."""
     if not is_pandas(X) or X.ndim != 1 or len(schema.names) < 2:
         return False
     return X.index.astype(str).isin(schema.names).sum() == len(schema.names)
 
 
-def _from_array(description: Description, X: object, n_jobs: int | None) -> Design:
+def _from_array(description: Description, X: Given, n_jobs: int | None) -> Design:
     schema = description.schema
     require_plain(schema)
     width = description.n_inputs

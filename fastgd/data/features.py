@@ -13,6 +13,7 @@ from .frames import Frame, array_frame
 from .levels import Categories
 from .matrices import DenseMatrix, Matrix, is_sparse, rounding_of
 from .schema import Schema
+from .series import Given
 
 
 class NewLevels(enum.Enum):
@@ -97,7 +98,7 @@ class _Columns:
         return Built(matrix, schema, encoding.feature_rounding(schema, self.values))
 
 
-def read_features(X: object, frame: Frame | None, options: Options, schema: Schema | None) -> Features:
+def read_features(X: Given, frame: Frame | None, options: Options, schema: Schema | None) -> Features:
     """`frame` is X's features, if X is a table. A `schema` is that of earlier rows."""
     fills = schema.fills if schema else options.missing == "fill"
     if schema and schema.fills != (options.missing == "fill") and options.missing != "drop":
@@ -107,8 +108,8 @@ def read_features(X: object, frame: Frame | None, options: Options, schema: Sche
         matrix = as_matrix(X, options.n_jobs)
         return _Numbers(Built(matrix, schema, matrix.rounding))
     if frame is not None and schema is None and not fills and (plain := frame.as_array()) is not None:
-        array, dtypes = plain
-        return _Numbers(Built(DenseMatrix(array), encoding.plain_schema(frame.names, dtypes), rounding_of(dtypes)))
+        whole, dtypes = plain
+        return _Numbers(Built(DenseMatrix(whole), encoding.plain_schema(frame.names, dtypes), rounding_of(dtypes)))
     array = None
     if frame is None:
         require_plain(schema)
@@ -130,7 +131,7 @@ def require_plain(schema: Schema | None) -> None:
         raise TypeError(f"this model encodes the column {schema.categories[0].name!r}, so X must be a DataFrame")
 
 
-def dense_for_filling(X: object) -> Array:
+def dense_for_filling(X: Given) -> Array:
     if is_sparse(X):
         raise TypeError("missing='fill' needs a dense array or a DataFrame; for sparse X there is missing='drop'")
     return as_table(X)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 lazy import pandas
 
 from ..kernels.passes import Response
@@ -16,7 +15,7 @@ from .keys import key_names, read_clusters
 from .matrices import as_floats, frozen
 from .rows import NO_OFFSET, NO_WEIGHTS, Description, Rows, missing_error
 from .schema import Schema
-from .series import is_pandas
+from .series import Given, is_pandas
 from .targets import (
     aligned,
     is_label_matrix,
@@ -58,9 +57,9 @@ class _Beside:
 
 
 def prepare(
-    X: object,
-    y: ArrayLike,
-    weights: ArrayLike | str | None,
+    X: Given,
+    y: Given,
+    weights: Given,
     options: Options,
     schema: Schema | None = None,
     is_part: bool = False,
@@ -113,9 +112,7 @@ def prepare(
     return rows, kept
 
 
-def prepare_batch(
-    X: object, y: ArrayLike, weights: ArrayLike | str | None, options: Options, earlier: Description | None
-) -> Rows:
+def prepare_batch(X: Given, y: Given, weights: Given, options: Options, earlier: Description | None) -> Rows:
     """A batch of `partial_fit`. Its schema is the earlier one itself, unless the batch has a new level or flag."""
     schema = earlier.schema if earlier else None
     schema = schema and release_references(schema, options)
@@ -155,7 +152,7 @@ def _check_references(schema: Schema, options: Options) -> None:
             )
 
 
-def _named_columns(frame: Frame | None, weights: object, options: Options) -> list[str]:
+def _named_columns(frame: Frame | None, weights: Given, options: Options) -> list[str]:
     """The columns of X that are not features."""
     if weights is None and options.offset is None and options.cluster is None:
         return []
@@ -181,8 +178,8 @@ def _check_shape(features: Features, is_part: bool, needs_column: bool) -> None:
 def _read_beside(
     frame: Frame | None,
     n: int,
-    y: ArrayLike,
-    weights: ArrayLike | str | None,
+    y: Given,
+    weights: Given,
     options: Options,
     index: pandas.Index | None,
     for_estimator: bool,
@@ -212,7 +209,7 @@ def _read_beside(
     return beside
 
 
-def row_values(frame: Frame | None, given: ArrayLike | str, index: pandas.Index | None, option: str) -> ArrayLike:
+def row_values(frame: Frame | None, given: Given, index: pandas.Index | None, option: str) -> Given:
     """What an option gives for each row, as an array in X's order or as a column that it names."""
     if frame is None or not isinstance(given, str):
         return aligned(given, index, option)
@@ -255,7 +252,7 @@ def _response(beside: _Beside, options: Options) -> Response:
     return Response(frozen(Y - offset), weights, NO_OFFSET)
 
 
-def _describe(X: object, y: object, built: Built, beside: _Beside, response: Response, options: Options) -> Description:
+def _describe(X: Given, y: Given, built: Built, beside: _Beside, response: Response, options: Options) -> Description:
     matrix = built.matrix
     return Description(
         p=matrix.p,

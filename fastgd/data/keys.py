@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 lazy import pandas
 
 from ..kernels.simd import Array
 from .frames import Frame, as_frame, is_frame
 from .levels import factorize
-from .series import ArraySeries, Content, PandasSeries, Series, as_series, is_pandas
+from .series import ArraySeries, Content, Given, PandasSeries, Series, as_series, is_pandas
 from .targets import aligned, check_length
 
-type Keys = ArrayLike | str | Sequence[str]
-type KeyColumn = ArrayLike | Series
+type Keys = Given  # a key for each row, in one column or several; or the names of columns of X
+type KeyColumn = Given  # or a Series
 
 _MOST_CLUSTER_COLUMNS = 2
 
@@ -91,11 +90,12 @@ def _as_series(column: KeyColumn) -> Series | None:
     return column if isinstance(column, Series) else as_series(column)
 
 
-def split_off_keys[Table](X: Table, groups: Keys) -> tuple[Table, list[pandas.Series]]:
+def split_off_keys(X: Given, groups: Keys) -> tuple[Given, list[pandas.Series]]:
     """X without any key columns that `groups` names, and the keys as pandas Series in X's row order."""
     frame = as_frame(X)
     if names := key_names(frame, groups):
-        if absent := [name for name in names if frame is None or name not in frame.names]:
+        absent = [name for name in names if not frame or name not in frame.names]
+        if frame is None or absent:
             raise ValueError(f"groups names the column {absent[0]!r}, which X lacks")
         return _split_named(X, frame, names)
     columns = [_as_pandas(column) for column in _key_columns(groups, X.index if is_pandas(X) else None, "groups")]
@@ -105,7 +105,7 @@ def split_off_keys[Table](X: Table, groups: Keys) -> tuple[Table, list[pandas.Se
     return X, columns
 
 
-def _split_named[Table](X: Table, frame: Frame, names: list[str]) -> tuple[Table, list[pandas.Series]]:
+def _split_named(X: Given, frame: Frame, names: list[str]) -> tuple[Given, list[pandas.Series]]:
     if is_pandas(X):
         labels = [X.columns[frame.names.index(name)] for name in names]
         return X.drop(columns=labels), [X[label] for label in labels]
@@ -154,7 +154,7 @@ def _factorize(column: pandas.Series) -> tuple[Array, Array]:
     return codes, np.asarray(levels)
 
 
-def key_index(keys: Sequence[ArrayLike], names: list[str | None]) -> pandas.Index:
+def key_index(keys: Sequence[Given], names: list[str | None]) -> pandas.Index:
     if len(keys) > 1:
         return pandas.MultiIndex.from_arrays(keys, names=names)
     return pandas.Index(keys[0], name=names[0], tupleize_cols=False)

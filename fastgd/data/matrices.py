@@ -87,7 +87,7 @@ class Matrix:
 
     def tiny_columns(self, columns: Array) -> list[int]:
         """Of those given, the ones with a value that is not zero but too small to square."""
-        return [j for j in columns.tolist() if is_tiny(self.select([j]).dense()).any()]
+        return [j for j in columns.tolist() if is_tiny(self.select(np.array([j])).dense()).any()]
 
     def block(self, n_targets: int = 0, order: int = passes.GRADIENT) -> Array:
         lines = (self.p if self.is_dense else 0) + n_targets + 1
@@ -172,8 +172,8 @@ class Matrix:
         """Score a run of rows at a time, on several threads, into their part of `out` or else into a buffer."""
         if theta.shape[1] <= self.p or len(shift) < self.p:
             raise ValueError(f"{self.p} columns cannot be scored by parameters of shape {theta.shape}")
-        theta = np.require(theta, FLOAT64, "CAW")  # kernels check neither bounds nor strides
-        shift = np.require(shift, FLOAT64, "CAW")
+        theta = np.require(theta, FLOAT64, ["C", "A", "W"])  # kernels check neither bounds nor strides
+        shift = np.require(shift, FLOAT64, ["C", "A", "W"])
         k = len(theta)
         X = self.for_pass(shift, k=k)
         is_narrow = type(X.layout) is ColumnMajor and X.p + k < 8
@@ -224,8 +224,9 @@ class DenseMatrix(Matrix):
         return _LongRowMatrix(self, shift) if is_long and order < passes.BLOCKS else self
 
     def take(self, rows: Choice) -> Matrix:
-        contiguous = self._array.flags.c_contiguous and not isinstance(rows, slice)
-        return DenseMatrix(self._array.take(rows, axis=0) if contiguous else self._array[rows])
+        if isinstance(rows, slice) or not self._array.flags.c_contiguous:
+            return DenseMatrix(self._array[rows])
+        return DenseMatrix(self._array.take(rows, axis=0))
 
     def select(self, columns: Choice, n_jobs: int | None = 1) -> Matrix:
         if isinstance(columns, slice) or not self._array.flags.c_contiguous:

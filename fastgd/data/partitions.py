@@ -20,7 +20,7 @@ from .levels import Categories, Levels, level_name, refuse_text, text_array
 from .parts import Collection, Part, Parts, compute, is_dask, is_dask_frame, no_rows
 from .rows import Description, Source
 from .schema import Column, Schema
-from .series import Content
+from .series import Given
 from .stream import naming, prepare_part
 from .targets import class_order
 
@@ -40,7 +40,8 @@ class _Work:
     arguments: tuple[object, ...]
 
     def run(self, number: int, X: Part, y: Part, *values: Part) -> object:
-        options = replace(self.options, **dict(zip(self.by_row, values)))
+        own: dict[str, Given] = dict(zip(self.by_row, values))
+        options = replace(self.options, **own)
         with naming(f"partition {number}"):
             rows = prepare_part((X, y), options, self.description, self.new_levels, self.for_estimator)
             return None if rows is None else self.task(rows, *self.arguments)
@@ -54,9 +55,7 @@ def _add_up[Sum](*parts: Sum | None) -> Sum | None:
 class Partitions(Source):
     """A source over a Dask array or DataFrame."""
 
-    def __init__(
-        self, X: Collection, y: object, weights: object, options: Options, for_estimator: bool = False
-    ) -> None:
+    def __init__(self, X: Collection, y: Given, weights: Given, options: Options, for_estimator: bool = False) -> None:
         if options.solver == "sgd":
             raise ValueError(
                 "solver='sgd' takes rows one after another and cannot be distributed; "
@@ -68,7 +67,8 @@ class Partitions(Source):
         given = {name: value for name, value in given.items() if value is not None}
         by_row = {name: value for name, value in given.items() if _is_by_row(value)}
         kept = {name: getattr(options, name) for name, field in FIELDS.items() if field.metadata["kept"]}
-        self._options = Options(**kept | {name: given[name] for name in given.keys() - by_row} | {"n_jobs": 1})
+        shared = {name: value for name, value in given.items() if name not in by_row}
+        self._options = Options(**kept, **shared, n_jobs=1)
         self._by_row = list(by_row)
         self._for_estimator = for_estimator
         self._new_levels = NewLevels.REFUSE
@@ -84,7 +84,7 @@ class Partitions(Source):
         if options.family.takes_labels and not for_estimator:
             self.class_order = class_order(_declared(y))
 
-    def _describe(self, parts: Parts, y: object) -> Description:
+    def _describe(self, parts: Parts, y: Given) -> Description:
         """From the types alone, unless there are levels to find or gaps to fill."""
         X = no_rows(parts.collection)
         description = self._describe_empty(X, y, None)
@@ -96,18 +96,16 @@ class Partitions(Source):
             return description
         # Every partition must encode the same levels and flags, which takes a pass to learn.
         surveys = parts.map(functools.partial(_survey, schema, undeclared))
-        frame = as_frame(X)
         columns = []
         for column, found in zip(schema.columns, zip(*surveys)):
             if column.name in undeclared:
-                column = _with_levels(column, found, frame.column(column.name).content)
+                column = _with_levels(column, found, _series(parts.collection, column).dtype != "category")
             columns.append(_with_gaps(column, found) if schema.fills else column)
         return self._describe_empty(X, y, schema.with_columns(columns))
 
-    def _describe_empty(self, X: Part, y: object, schema: Schema | None) -> Description:
+    def _describe_empty(self, X: Part, y: Given, schema: Schema | None) -> Description:
         """The classes are left for the first pass."""
         options = self._options
-        family = options.family
         if "offset" in self._by_row:
             options = replace(options, offset=0.0)
         new_levels = NewLevels.ADD_DECLARED if schema is None else NewLevels.IGNORE
@@ -121,7 +119,7 @@ class Partitions(Source):
             for_estimator=self._for_estimator,
             new_levels=new_levels,
         )
-        return replace(rows.description, classes=None) if family.takes_labels else rows.description
+        return replace(rows.description, classes=None) if options.family.takes_labels else rows.description
 
     def reduce[Sum](self, task: Callable[..., Sum], *arguments: object) -> Sum:
         work = _Work(
@@ -145,11 +143,11 @@ def _is_by_row(value: object) -> bool:
     return not is_names and (is_dask(value) or not np.isscalar(value))
 
 
-def _declared(y: object) -> object:
+def _declared(y: Given) -> object:
     return y._meta if is_dask_frame(y) else y
 
 
-def _no_targets(y: object) -> Part:
+def _no_targets(y: Given) -> Part:
     """Numbers with y's names and columns."""
     y = no_rows(y) if is_dask(y) else y
     if (frame := as_frame(y)) is None:
@@ -167,8 +165,12 @@ def _with_text_typed(X: Part) -> Part:
     return X.astype({label: "string" for label, dtype in X.dtypes.items() if dtype == np.dtype(object)})
 
 
+def _series(X: Collection, column: Column) -> Collection:
+    return X if X.ndim == 1 else next(X[label] for label in X.columns if str(label) == column.name)
+
+
 def _declares_levels(X: Collection, column: Column) -> bool:
-    series = X if X.ndim == 1 else next(X[label] for label in X.columns if str(label) == column.name)
+    series = _series(X, column)
     return series.dtype == "category" and series.cat.known
 
 
@@ -195,13 +197,13 @@ def _survey(schema: Schema, undeclared: list[str], X: Part) -> list[_Found]:
     return found
 
 
-def _with_levels(column: Column, found: tuple[_Found, ...], content: Content) -> Column:
+def _with_levels(column: Column, found: tuple[_Found, ...], is_plain_text: bool) -> Column:
     counts: Counter[object] = Counter()
     for part in found:
         counts.update(part.counts)
     is_text = any(isinstance(level, str) for level in counts)
     levels = Levels(text_array([level_name(level) for level in counts]) if is_text else np.array(list(counts)))
-    if content is not Content.CATEGORIES:
+    if is_plain_text:
         refuse_text(column.name, levels.names(), np.array(list(counts.values()), int))
     return replace(column, levels=Levels.sorted(levels.values))
 

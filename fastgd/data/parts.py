@@ -13,7 +13,7 @@ lazy from dask.delayed import Delayed
 
 from ..kernels.simd import Array
 from .frames import as_frame
-from .series import is_pandas
+from .series import Given, is_pandas
 from .targets import aligned
 
 type Collection = Any  # a Dask array, DataFrame or Series, which share no typed base
@@ -71,7 +71,7 @@ class Parts:
     def _label_digests(self) -> tuple[tuple[int, int], ...]:
         return self.map(_label_digest)
 
-    def split(self, values: object, name: str, by_position: bool = False) -> list[Delayed]:
+    def split(self, values: Given, name: str, by_position: bool = False) -> list[Delayed]:
         """`values` in parts that match these, with no pass where they plainly do. Frames are matched by label."""
         if is_dask(values):
             theirs = Parts(values)

@@ -2,7 +2,7 @@
 
 import enum
 import sys
-from typing import TypeIs
+from typing import Any, TypeIs
 
 import numpy as np
 lazy import pandas
@@ -12,6 +12,8 @@ lazy import pyarrow.compute as arrow_compute
 
 from ..kernels.simd import Array
 from .levels import Categories, code_type, factorize
+
+type Given = Any  # as a user passes it: an array, list, table or column of any library, which share no type
 
 
 class Content(enum.StrEnum):
@@ -130,7 +132,7 @@ class PolarsSeries(Series):
 
     def categories(self) -> Categories:
         series = self._series
-        if series.dtype == polars.Enum:
+        if isinstance(series.dtype, polars.Enum):
             values = series.dtype.categories.to_numpy()
             return Categories(_signed(series.to_physical(), len(values)), values, True, True)
         distinct = series.unique().drop_nulls()

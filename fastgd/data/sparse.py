@@ -1,7 +1,5 @@
 """SciPy sparse matrices of any format, as checked CSR."""
 
-from typing import Any
-
 import numpy as np
 lazy from scipy import sparse
 
@@ -11,7 +9,7 @@ from ..kernels.normal_equations import FAR
 from ..kernels.simd import Array
 from ..kernels.threads import Spans, over_rows
 from ..limits import MOST_COLUMNS
-from .matrices import FLOAT64, Matrix, as_floats, frozen, is_tiny
+from .matrices import FLOAT64, Choice, Matrix, as_floats, frozen, is_tiny
 
 
 class SparseMatrix(Matrix):
@@ -27,7 +25,7 @@ class SparseMatrix(Matrix):
         """The means of the columns that are far from zero, and so all but full already."""
         return np.where(mean * mean > FAR * variance, mean, 0.0)
 
-    def __init__(self, X: Any, n_jobs: int | None = None) -> None:
+    def __init__(self, X: sparse.sparray, n_jobs: int | None = None) -> None:
         self.n, self.p = X.shape
         if self.p > MOST_COLUMNS:
             raise ValueError(f"X has {self.p:,} columns; the limit is {MOST_COLUMNS:,}")
@@ -51,7 +49,7 @@ class SparseMatrix(Matrix):
         columns = np.ascontiguousarray(X.indices, np.int32)
         starts = np.ascontiguousarray(X.indptr, np.int64)
         self.layout = CompressedRows(frozen(as_floats(X.data)), frozen(columns.view(np.uint32)), frozen(starts), self.p)
-        self._source, self._build = X, sparse.csr_array
+        self._source = X
         self._shifted: tuple[Array | None, Matrix | None] = None, None
 
     @property
@@ -59,13 +57,13 @@ class SparseMatrix(Matrix):
         return int(self.layout.starts[-1])
 
     @property
-    def _csr(self) -> Any:
-        return self._build((self.layout.values, self._source.indices, self._source.indptr), shape=(self.n, self.p))
+    def _csr(self) -> sparse.csr_array:
+        return sparse.csr_array((self.layout.values, self._source.indices, self._source.indptr), shape=(self.n, self.p))
 
-    def take(self, rows: Any) -> Matrix:
+    def take(self, rows: Choice) -> Matrix:
         return SparseMatrix(self._csr[rows])
 
-    def select(self, columns: Any, n_jobs: int | None = 1) -> Matrix:
+    def select(self, columns: Choice, n_jobs: int | None = 1) -> Matrix:
         return SparseMatrix(self._csr[:, columns])
 
     def dense(self) -> Array:
@@ -94,27 +92,24 @@ class SparseMatrix(Matrix):
         if self._shifted[0] is not shift:
             self._shifted = shift, None
             if shift[: self.p].any():
-                means = self._build(np.ones((self.n, 1))) @ self._build(shift[None, : self.p])
+                means = sparse.csr_array(np.ones((self.n, 1))) @ sparse.csr_array(shift[None, : self.p])
                 self._shifted = shift, SparseMatrix(self._csr - means)
         return self._shifted[1] or self
 
     def incomplete_rows(self) -> Array:
-        mask, faults = np.zeros(self.n, bool), np.flatnonzero(~np.isfinite(self.layout.values[: self.entries]))
+        mask = np.zeros(self.n, bool)
+        faults = np.flatnonzero(~np.isfinite(self.layout.values[: self.entries]))
         mask[np.searchsorted(self.layout.starts, faults, side="right") - 1] = True
         return mask
 
 
-def append_columns(X: Matrix, columns: Array) -> Matrix:
-    return X.appended(columns)
-
-
-def _widened(X: Any) -> Any:
+def _widened(X: sparse.sparray) -> sparse.coo_array:
     """A float64 copy whose duplicate entries have not been added up in a narrower type."""
     X = X.tocoo()
     return type(X)((X.data.astype(FLOAT64), X.coords), shape=X.shape)
 
 
-def _check_compressed(X: Any, n_jobs: int | None) -> bool:
+def _check_compressed(X: sparse.sparray, n_jobs: int | None) -> bool:
     """Refuse indices that point outside the matrix, and return whether they rise within each line."""
     lines, length = X.shape if X.format == "csr" else X.shape[::-1]
     starts = frozen(np.ascontiguousarray(X.indptr, np.int64))

@@ -4,24 +4,27 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any, Never
 
 import numpy as np
 lazy from tqdm.auto import tqdm
 
 from ..limits import require_memory
 from ..model.options import Options
+from ..tuning import LARGEST_HESSIAN
 from .features import NewLevels
 from .inputs import conform, prepare
 from .recoding import Recoding
 from .rows import Description, Rows, Source
+from .series import Given
 from .targets import class_order
 
-type Chunk = Sequence[object]  # (X, y) or (X, y, sample_weight)
+type Chunk = Sequence[Given]  # (X, y) or (X, y, sample_weight)
 
 _SQUARE_COPIES = 5  # p × p arrays alive at once while sums are merged
 
 
-def _is_empty(values: object) -> bool:
+def _is_empty(values: Given) -> bool:
     return not values if isinstance(values, list) else getattr(values, "shape", ())[:1] == (0,)
 
 
@@ -33,7 +36,7 @@ def prepare_part(
     if _is_empty(X) and _is_empty(y):
         return None
     weights = rest[0] if rest and rest[0] is not None else options.sample_weight
-    schema = earlier and earlier.schema
+    schema = earlier.schema if earlier else None
     rows, _ = prepare(X, y, weights, options, schema, True, for_estimator=for_estimator, new_levels=new_levels)
     if earlier is None:
         return rows
@@ -48,6 +51,13 @@ def naming(name: str) -> Iterator[None]:
         yield
     except (ValueError, TypeError) as error:
         raise (ValueError if isinstance(error, ValueError) else TypeError)(f"{name}: {error}") from None
+
+
+class Outgrown(ValueError):
+    """A first pass was given up, since late levels made the columns too many for the sums that it was taking.
+
+    The stream now knows all its levels, and can be measured afresh.
+    """
 
 
 class Stream(Source):
@@ -103,16 +113,18 @@ class Stream(Source):
         chunks = self._pending or enumerate(self._open())
         self._pending = None
         self._passes += 1
-        total = None
+        total: Any = None  # sums add, and those of a first pass can be recoded
         n_rows = 0
         with contextlib.ExitStack() as stack:
             bar = None
             for number, chunk in chunks:
                 if (rows := self._prepare(number, chunk, self.description)) is None:
                     continue
+                if self._passes == 1 and (recoding := self._grow(rows.description)):
+                    if self.repeatable and recoding.old.p <= LARGEST_HESSIAN < recoding.new.p:
+                        self._start_again(chunks)
+                    total = None if total is None else total.recoded(recoding)
                 with naming(f"chunk {number}"):
-                    if self._passes == 1 and (recoding := self._grow(rows.description)) and total is not None:
-                        total = total.recoded(recoding)
                     part = task(rows, *arguments)
                 total = part if total is None else total + part
                 n_rows += rows.X.n
@@ -130,6 +142,16 @@ class Stream(Source):
             )
         self._n_rows = n_rows
         return total
+
+    def _start_again(self, rest: Iterator[tuple[int, Chunk]]) -> Never:
+        for number, chunk in rest:
+            if (rows := self._prepare(number, chunk, self.description)) is not None:
+                self._grow(rows.description)
+        self._passes = 0
+        raise Outgrown(
+            f"levels in later chunks bring the columns to {self.description.p:,}; "
+            "give the first chunk's categories a type that lists all their levels"
+        )
 
     def _grow(self, latest: Description) -> Recoding | None:
         """Take in a chunk's new levels and flags, and any coarser rounding."""

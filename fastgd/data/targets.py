@@ -1,7 +1,6 @@
 """What each row has besides its columns: a target or label, a weight and an offset."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 lazy import pandas
 
 from ..kernels.simd import Array
@@ -11,7 +10,7 @@ from .arrays import real_array
 from .frames import as_frame, is_frame
 from .levels import Categories, factorize
 from .matrices import as_floats, is_sparse
-from .series import Content, as_series, is_pandas
+from .series import Content, Given, as_series, is_pandas
 
 _MOST_FRACTIONAL_CLASSES = 20
 
@@ -43,7 +42,7 @@ def check_length(values: Array, n: int, name: str) -> None:
         raise ValueError(f"X has {n:,} rows but {name} has {len(values):,}")
 
 
-def read_weights(weights: ArrayLike, n: int) -> Array:
+def read_weights(weights: Given, n: int) -> Array:
     values = real_array(weights, "sample_weight")
     if values.ndim > 1:
         raise ValueError(f"sample_weight must be 1-D, but its shape is {values.shape}")
@@ -55,7 +54,7 @@ def read_weights(weights: ArrayLike, n: int) -> Array:
     return values
 
 
-def read_offset(offset: ArrayLike, n: int) -> Array:
+def read_offset(offset: Given, n: int) -> Array:
     """(n, 1), or a column for each score."""
     values = real_array(offset, "offset")
     if values.ndim == 0:
@@ -66,7 +65,7 @@ def read_offset(offset: ArrayLike, n: int) -> Array:
     return values if values.ndim == 2 else values[:, None]
 
 
-def read_targets(y: ArrayLike, n: int, family: Family) -> Array:
+def read_targets(y: Given, n: int, family: Family) -> Array:
     if type(y) is not np.ndarray or y.dtype.kind not in "biuf":
         y = real_array(y, "y", f", which loss={family.name!r} cannot fit; use loss='log_loss' to classify")
     check_length(y, n, "y")
@@ -76,7 +75,7 @@ def read_targets(y: ArrayLike, n: int, family: Family) -> Array:
     return y
 
 
-def target_names(y: object) -> list[str] | None:
+def target_names(y: Given) -> list[str] | None:
     if type(y) is np.ndarray:
         return None
     if (series := as_series(y)) is not None:
@@ -84,16 +83,16 @@ def target_names(y: object) -> list[str] | None:
     if is_pandas(y):
         return [str(name) for name in y.columns]
     frame = as_frame(y)
-    return frame and frame.names
+    return frame.names if frame else None
 
 
-def class_order(y: object) -> list[object] | None:
+def class_order(y: Given) -> list[object] | None:
     """All the labels that an ordered categorical target declares."""
     labels = _library_labels(y)
     return labels.values.tolist() if labels and labels.is_ordered else None
 
 
-def read_labels(y: ArrayLike, keeps_order: bool = False) -> tuple[Array, Array]:
+def read_labels(y: Given, keeps_order: bool = False) -> tuple[Array, Array]:
     """The classes that occur, and each row's class number as a float, NaN where it is missing.
 
     The classes are sorted, unless it `keeps_order` and y is an ordered categorical.
@@ -118,12 +117,12 @@ def read_labels(y: ArrayLike, keeps_order: bool = False) -> tuple[Array, Array]:
     return classes[order], numbers[labels.codes]
 
 
-def is_label_matrix(y: object) -> bool:
-    shape = getattr(y, "shape", ())
+def is_label_matrix(y: Given) -> bool:
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     return len(shape) == 2 and shape[1] > 1
 
 
-def read_label_matrix(y: ArrayLike) -> tuple[Array, Array]:
+def read_label_matrix(y: Given) -> tuple[Array, Array]:
     """As `read_labels`, for a column of zeros and ones for each of several labels."""
     remedy = "; several labels a row must be given as a column of 0 and 1 for each"
     values = real_array(y.toarray() if is_sparse(y) else y, "y", remedy)
@@ -133,7 +132,7 @@ def read_label_matrix(y: ArrayLike) -> tuple[Array, Array]:
     return np.array([0, 1]), values
 
 
-def _library_labels(y: object) -> Categories | None:
+def _library_labels(y: Given) -> Categories | None:
     """The labels as their own library encodes them, unless numpy would do as well."""
     if type(y) is np.ndarray:
         return None
@@ -146,8 +145,8 @@ def _library_labels(y: object) -> Categories | None:
     return series.categories()
 
 
-def _label_array(y: ArrayLike) -> Array:
-    array = np.where(y.mask, None, y.data) if np.ma.is_masked(y) else np.asarray(y)
+def _label_array(y: Given) -> Array:
+    array: Array = np.where(y.mask, None, y.data) if np.ma.is_masked(y) else np.asarray(y)
     if isinstance(y, list | tuple) and array.dtype.kind == "U":
         array = np.asarray(y, object)  # or a NaN among text would become the class "nan"
     if array.ndim != 1 and array.shape[1:] != (1,):

@@ -10,6 +10,7 @@ from ..data.design import is_finite, read_design, small_scores
 from ..data.matrices import SMALL
 from ..data.parts import is_dask, map_rows
 from ..data.rows import Description
+from ..data.series import Given
 from ..kernels.simd import Array
 from ..model.families import Family
 
@@ -20,7 +21,7 @@ def predict_scores(
     description: Description,
     family: Family,
     parameters: Array,
-    X: object,
+    X: Given,
     offset: Offset = None,
     n_jobs: int | None = None,
     is_strict: bool = False,
@@ -41,7 +42,7 @@ def predict_response(
     description: Description,
     family: Family,
     parameters: Array,
-    X: object,
+    X: Given,
     offset: Offset = None,
     n_jobs: int | None = None,
     is_strict: bool = False,
@@ -64,7 +65,7 @@ def predict_probabilities(
     description: Description,
     family: Family,
     parameters: Array,
-    X: object,
+    X: Given,
     offset: Offset = None,
     n_jobs: int | None = None,
     is_strict: bool = False,
@@ -81,7 +82,7 @@ def predict_probabilities(
 
 
 def _lazily(
-    predict: Callable[..., Array], X: object, offset: Offset, trailing: tuple[int, ...], like: Array | None = None
+    predict: Callable[..., Array], X: Given, offset: Offset, trailing: tuple[int, ...], like: Array | None = None
 ) -> Array:
     if offset is None or np.isscalar(offset):
         return map_rows(functools.partial(predict, offset=offset), X, trailing, like)
@@ -91,7 +92,7 @@ def _lazily(
 def _predict(
     description: Description,
     theta: Array,
-    X: object,
+    X: Given,
     offset: Offset,
     convert: Callable[[Array], Array] | None,
     n_jobs: int | None,
@@ -103,7 +104,7 @@ def _predict(
     return read_design(description, X, offset, n_jobs).predict(theta, convert, n_jobs, is_strict)
 
 
-def _is_small_and_plain(description: Description, X: object) -> bool:
+def _is_small_and_plain(description: Description, X: Given) -> bool:
     return (
         type(X) is np.ndarray
         and X.ndim == 2

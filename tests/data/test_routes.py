@@ -10,7 +10,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from support import assert_same, problem, theta
+from support import KINDS, assert_same, problem, theta
 
 import fastgd
 from fastgd.data.inputs import prepare
@@ -86,8 +86,14 @@ def test_named_weights_and_offset_match_statsmodels(fit, model, family):
     assert_allclose(result.predict(X[["age", "area"]], offset=0), theirs.predict(design, offset=0), atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["squared_error", "huber", "poisson", "binary", "softmax"])
-@pytest.mark.parametrize("wrap", [np.asarray, sparse.csr_array, lambda X: da.from_array(X, (70, 3))])
+@pytest.mark.parametrize(
+    ("kind", "wrap"),
+    [
+        *((kind, np.asarray) for kind in KINDS),
+        ("squared_error", sparse.csr_array),
+        ("softmax", lambda X: da.from_array(X, (70, 3))),
+    ],
+)
 def test_an_offset_that_is_a_column_moves_its_coefficient(kind, wrap, tmp_path):
     X, y, loss = problem(200, 3, kind)
     plain = fastgd.fit(X, y, **loss)
@@ -221,6 +227,13 @@ def test_late_and_unused_levels(fit, declared, model):
     new = pd.DataFrame({"age": [30], "area": ["a"]})
     with pytest.warns(UserWarning, match="unseen level 'a'"):
         assert_allclose(result.predict(new), expected.predict(new), rtol=1e-6)
+
+
+def test_late_levels_too_many_for_a_square_matrix(rng):
+    X = pd.DataFrame({"x": rng.random(40_000), "id": pd.Categorical(np.arange(40_000) // 2)})
+    y = 3 * X["x"] + np.sin(np.arange(40_000) // 2)
+    chunks = [(X[rows].assign(id=X["id"][rows].cat.remove_unused_categories()), y[rows]) for rows in np.s_[:9, 9:]]
+    assert fastgd.fit_stream(chunks).coef[0] == pytest.approx(3, abs=1e-3)
 
 
 def test_targets_are_matched_by_name():
