@@ -156,8 +156,8 @@ def _named_columns(frame: Frame | None, weights: Given, options: Options) -> lis
     """The columns of X that are not features."""
     if weights is None and options.offset is None and options.cluster is None:
         return []
-    named = [("sample_weight", weights), ("offset", options.offset)]
-    named = [(option, name) for option, name in named if isinstance(name, str)]
+    given = {"sample_weight": weights, "offset": options.offset}
+    named = [(option, name) for option, name in given.items() if isinstance(name, str)]
     named += [("cluster", name) for name in key_names(frame, options.cluster)]
     for option, name in named:
         if frame is None:

@@ -174,7 +174,7 @@ def _refuse_arrays(options: Options) -> None:
     """A stream's rows cannot be matched with one array for them all."""
     if not isinstance(options.sample_weight, str | None):
         raise ValueError("fit_stream takes weights with each chunk, as (X, y, sample_weight), or a column's name")
-    if np.ndim(options.offset):
+    if options.offset is not None and not np.isscalar(options.offset):
         raise ValueError("fit_stream takes offset as the name of a column of each chunk's X, not as an array")
     cluster = options.cluster
     names = cluster if isinstance(cluster, list | tuple) else [cluster]

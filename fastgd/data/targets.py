@@ -146,7 +146,10 @@ def _library_labels(y: Given) -> Categories | None:
 
 
 def _label_array(y: Given) -> Array:
-    array: Array = np.where(y.mask, None, y.data) if np.ma.is_masked(y) else np.asarray(y)
+    array = np.asarray(y)
+    if np.ma.is_masked(y):
+        array = array.astype(object)
+        array[y.mask] = None
     if isinstance(y, list | tuple) and array.dtype.kind == "U":
         array = np.asarray(y, object)  # or a NaN among text would become the class "nan"
     if array.ndim != 1 and array.shape[1:] != (1,):
