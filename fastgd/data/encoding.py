@@ -56,6 +56,18 @@ def release_references(schema: Schema, options: Options) -> Schema:
     return schema.with_columns(columns)
 
 
+def retype_blanks(schema: Schema, frame: Frame, options: Options) -> Schema:
+    """A column that has had nothing but gaps passes for numbers, until its first values show it to be a category."""
+    columns = []
+    for column in schema.columns:
+        is_blank = not column.is_category and column.had_gaps and math.isnan(column.mean)
+        if is_blank and column.name in frame.names and not _usable(frame.column(column.name)).is_numeric:
+            column = Column(column.name, Kind.CATEGORY, has_reference=True, had_gaps=True)
+        columns.append(column)
+    retyped = schema.with_columns(columns)
+    return schema if retyped is schema else release_references(retyped, options)
+
+
 def plain_schema(names: list[str], dtypes: list[np.dtype]) -> Schema:
     kinds = [Kind.BOOL if dtype.kind == "b" else Kind.NUMBER for dtype in dtypes]
     return Schema(tuple(map(Column, names, kinds, range(len(names)))))

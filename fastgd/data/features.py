@@ -106,6 +106,8 @@ def read_features(X: Given, frame: Frame | None, options: Options, schema: Schem
     if frame is None and not fills:
         require_plain(schema)
         matrix = as_matrix(X, options.n_jobs)
+        if schema and matrix.p != schema.p:
+            raise ValueError(f"X has {matrix.p} columns, but the model has {schema.p}")
         return _Numbers(Built(matrix, schema, matrix.rounding))
     if frame is not None and schema is None and not fills and (plain := frame.as_array()) is not None:
         whole, dtypes = plain

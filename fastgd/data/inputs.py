@@ -8,7 +8,7 @@ lazy import pandas
 from ..kernels.passes import Response
 from ..kernels.simd import Array
 from ..model.options import Options
-from .encoding import release_references
+from .encoding import release_references, retype_blanks
 from .features import Built, Features, NewLevels, read_features
 from .frames import Frame, as_frame
 from .keys import key_names, read_clusters
@@ -81,6 +81,8 @@ def prepare(
     if schema and options.resume is not None:
         _check_references(schema, options)
     frame = as_frame(X)
+    if frame and schema and schema.fills and new_levels in (NewLevels.ADD, NewLevels.ADD_DECLARED):
+        schema = retype_blanks(schema, frame, options)
     named = _named_columns(frame, weights, options)
     features = read_features(X, frame.without(named) if frame and named else frame, options, schema)
     _check_shape(features, is_part, needs_column=for_estimator or not options.fit_intercept)

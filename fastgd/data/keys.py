@@ -30,7 +30,7 @@ def key_names(frame: Frame | None, keys: Keys | None) -> list[str]:
 def _key_columns(keys: Keys, index: pandas.Index | None, option: str) -> list[KeyColumn]:
     """Keys that are not named columns of X, in X's row order."""
     keys = aligned(keys, index, option)
-    if isinstance(keys, list | tuple) and keys and all(_is_column(column) for column in keys):
+    if is_column_list(keys):
         return [aligned(column, index, option) for column in keys]
     if is_pandas(keys) and keys.ndim == 2:
         return [column for _, column in keys.items()]
@@ -43,6 +43,10 @@ def _key_columns(keys: Keys, index: pandas.Index | None, option: str) -> list[Ke
     if np.ndim(keys) == 2:
         return [column.to_numpy() for _, column in pandas.DataFrame(keys).items()]
     raise ValueError(f"{option} must hold a key for each row, in one column or several, or name columns of X")
+
+
+def is_column_list(keys: Keys) -> bool:
+    return isinstance(keys, list | tuple) and len(keys) > 0 and all(map(_is_column, keys))
 
 
 def _is_column(value: object) -> bool:

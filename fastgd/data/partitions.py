@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 lazy import dask
 lazy import pandas
+lazy from dask.delayed import Delayed
 
 from ..model.options import FIELDS, Options
 from . import encoding
 from .features import NewLevels, by_position
 from .frames import array_frame, as_frame
 from .inputs import prepare
+from .keys import is_column_list
 from .levels import Categories, Levels, level_name, refuse_text, text_array
 from .parts import Collection, Part, Parts, compute, is_dask, is_dask_frame, no_rows
 from .rows import Description, Source
@@ -75,7 +77,7 @@ class Partitions(Source):
 
         parts = Parts(X)
         columns = [parts.delayed]
-        columns += [parts.split(values, name, for_estimator) for name, values in ({"y": y} | by_row).items()]
+        columns += [_split(parts, values, name, for_estimator) for name, values in ({"y": y} | by_row).items()]
         if not options.family.is_quadratic:
             (columns,) = dask.persist(columns, optimize_graph=False)
             parts.delayed = columns[0]
@@ -135,6 +137,13 @@ class Partitions(Source):
         if total is None:
             raise ValueError("X has no rows")
         return total
+
+
+def _split(parts: Parts, values: Given, name: str, by_position: bool) -> list[Delayed]:
+    if name != "cluster" or not is_column_list(values):
+        return parts.split(values, name, by_position)
+    columns = [parts.split(column, name, by_position) for column in values]
+    return [dask.delayed(list(part), pure=False) for part in zip(*columns)]
 
 
 def _is_by_row(value: object) -> bool:

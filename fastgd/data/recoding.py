@@ -43,8 +43,11 @@ class Recoding:
         self._complements: list[tuple[int, slice]] = []
         self._refills: list[_Refill] = []
         for before, after in zip(old.columns, new.columns, strict=True):
-            if after.is_category:
+            if before.is_category:
                 self._match_levels(before, after)
+                continue
+            if after.is_category:  # it had nothing but gaps, whose flag is now the last level
+                self._sources[after.features][-1:] = before.start + 1
                 continue
             shared = min(before.width, after.width)
             self._sources[after.start : after.start + shared] = range(before.start, before.start + shared)

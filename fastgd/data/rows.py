@@ -1,6 +1,7 @@
 """Checked rows, and the sources that solvers read them from."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -251,6 +252,25 @@ def _take(response: Response, rows: slice | Array) -> Response:
         )
 
     return Response(*map(part, response))
+
+
+def concatenate(parts: list[Rows], description: Description, class_order: list[object] | None) -> Rows:
+    """One after another, numbered by the classes of them all."""
+    if labelled := [part.description.classes for part in parts if part.description.classes is not None]:
+        classes = _in_order(list({label for own in labelled for label in own.tolist()}), class_order)
+        parts = [part.with_classes(classes) for part in parts]
+        description = replace(description, classes=classes)
+    matrices = [part.X for part in parts]
+    while len(matrices) > 1:  # in pairs, so that no row is copied once for each part
+        pairs = itertools.batched(matrices, 2, strict=False)
+        matrices = [pair[0].stacked(pair[1]) if pair[1:] else pair[0] for pair in pairs]
+    is_weighted = any(len(part.weights) for part in parts)
+    response = Response(
+        frozen(np.hstack([part.Y for part in parts])),
+        frozen(np.hstack([part.weights_or_ones() for part in parts])) if is_weighted else NO_WEIGHTS,
+        frozen(np.hstack([part.response.offset for part in parts])),
+    )
+    return Rows(matrices[0], response, description, parts[0].n_jobs, sum(part.dropped for part in parts))
 
 
 def _on_mapped[Sum](change: Callable[[Rows], Rows], task: Callable[..., Sum], rows: Rows, *arguments: object) -> Sum:

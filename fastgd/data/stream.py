@@ -1,6 +1,7 @@
 """Chunks that arrive one after another."""
 
 import contextlib
+import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,16 +12,18 @@ lazy from tqdm.auto import tqdm
 
 from ..limits import require_memory
 from ..model.options import Options
-from ..tuning import LARGEST_HESSIAN
+from ..tuning import FEW_COLUMNS, LARGEST_HESSIAN
 from .features import NewLevels
 from .inputs import conform, prepare
 from .recoding import Recoding
-from .rows import Description, Rows, Source
+from .rows import Description, Rows, Source, concatenate
 from .series import Given
 from .targets import class_order
 
 type Chunk = Sequence[Given]  # (X, y) or (X, y, sample_weight)
 
+_MOST_GATHERED = 1 << 23  # values
+_CHUNK_OVERHEAD = 256  # the memory of a chunk's Python objects, in values
 _SQUARE_COPIES = 5  # p × p arrays alive at once while sums are merged
 
 
@@ -108,6 +111,27 @@ class Stream(Source):
                 raise ValueError("it has weights of its own, but sample_weight names a column")
             new_levels = NewLevels.IGNORE if self._passes > 1 else NewLevels.ADD_DECLARED
             return prepare_part(chunk, self._options, earlier, new_levels)
+
+    def gathered(self) -> Source:
+        """The rows in memory, if they are wide arrays that take less room than their p × p products."""
+        description = self.description
+        if self._pending is None or description.schema or description.p <= FEW_COLUMNS:
+            return self
+        room = min(description.p**2 // 2, _MOST_GATHERED)
+        held: list[tuple[int, Chunk]] = []
+        for number, chunk in self._pending:
+            if (rows := self._prepare(number, chunk, description)) is None:
+                continue
+            room -= rows.X.entries + rows.Y.size + _CHUNK_OVERHEAD
+            if room < 0 or rows.X.is_dense != description.layout.is_dense:
+                self._pending = itertools.chain(iter([*held, (number, chunk)]), self._pending)
+                return self
+            with naming(f"chunk {number}"):
+                rows.refuse_missing()
+            self._grow(rows.description)
+            held.append((number, copy.deepcopy(chunk)))  # the next chunk may be read into the same buffer
+        parts = [rows for number, chunk in held if (rows := self._prepare(number, chunk, description))]
+        return concatenate(parts, self.description, self.class_order)
 
     def reduce[Sum](self, task: Callable[..., Sum], *arguments: object) -> Sum:
         chunks = self._pending or enumerate(self._open())

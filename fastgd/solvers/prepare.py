@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ..data.rows import Rows, Source
+from ..data.stream import Outgrown, Stream
 from ..limits import MOST_CLASSES, require_memory
 from ..linalg.costs import Shape
 from ..linalg.moments import Moments, take_moments
@@ -13,12 +14,17 @@ from .plan import refuse_oversize, takes_covariance
 
 
 def prepare_problem(source: Source, options: Options) -> Problem:
+    if isinstance(source, Stream) and options.cv is None and options.alpha != "cv":
+        source = source.gathered()
     shape = Shape.of(source)
     refuse_oversize(shape, options)
     if options.solver == "sgd" and isinstance(source, Rows):
         source = replace(source, X=source.X.by_rows(source.n_jobs))
     full = takes_covariance(shape, options)
-    moments = source.reduce(take_moments, full, full and not source.in_memory, options.family.is_robust)
+    try:
+        moments = source.reduce(take_moments, full, full and not source.in_memory, options.family.is_robust)
+    except Outgrown:  # the stream now knows all its levels, and so its true shape
+        return prepare_problem(source, options)
     if not source.in_memory and moments.count:
         recoding = source.finish_first_pass(moments.mean, moments.class_weights)
         moments = moments.recoded(recoding) if recoding else moments

@@ -33,7 +33,7 @@ def test_columns_of_every_kind(n):
     assert len(fastgd.fit(X[["town"]], y, fit_intercept=False).coef) == 3
 
 
-def test_thousands_of_levels_are_encoded_sparsely(rng):
+def test_thousands_of_levels_are_fitted(rng):
     X = pd.DataFrame({"shop": pd.Categorical(rng.integers(3000, size=30_000)), "x": rng.random(30_000)})
     y = np.sin(X["shop"].to_numpy(float)) + X["x"]
     assert_allclose(fastgd.fit(X, y).predict(X), y, atol=1e-6)

@@ -157,8 +157,8 @@ X = pl.DataFrame({"x": [1.0, None, 3, 4, 6, 2], "g": list("ababab"), "w": [1, 2,
 for y, loss in (pl.Series([1, 3, None, 2, 2, 1]), "squared_error"), (pl.Series(list("uvuuvv")), "log_loss"):
     fastgd.fit(X, y, sample_weight="w", missing="fill", loss=loss, alpha=1).predict(X)
 print(sorted({"pandas", "pyarrow", "scipy.sparse"} & set(sys.modules)))
-import pyarrow as pa
-X = pa.table(X)
+import io, pyarrow.csv
+X = pyarrow.csv.read_csv(io.BytesIO(X.write_csv().encode()))
 fastgd.fit(X, X["w"], missing="fill").predict(X)
 print("pandas" in sys.modules)
 """

@@ -362,3 +362,19 @@ def test_several_labels_a_row_are_separate_fits(wrap, rng):
     assert_array_equal(model.predict(X), expected > 0.5)
     with pytest.raises(ValueError, match="y is 2 in row 0 of column 0"):
         fastgd.GDClassifier().fit(X, wrap(Y * 0 + 2))
+
+
+@pytest.mark.parametrize("fit", [from_iterator, from_batches])
+def test_text_whose_first_chunk_is_all_gaps(fit):
+    X, y = claims()
+    X = X.assign(area=X["area"].astype(object).mask(X.index < 4, None))
+    assert_same(fit(X, y, missing="fill"), fastgd.fit(X, y, missing="fill"))
+
+
+def test_two_arrays_of_clusters_on_dask_and_an_array_chunk_of_another_width():
+    X, y = claims()
+    X = X[["age", "weight"]]
+    keys = [np.arange(240) % 11, np.arange(240) % 13]
+    assert_allclose(from_dask(X, y, cluster=keys).summary(), fastgd.fit(X, y, cluster=keys).summary())
+    with pytest.raises(ValueError, match="chunk 1: X has 1 columns, but the model has 2"):
+        fastgd.fit_stream([(X, y), (X["age"].to_numpy(), y)])

@@ -98,3 +98,20 @@ def test_a_level_that_no_fitted_row_has_is_unseen(loss, rng):
     )
     assert streamed.feature_names == whole.feature_names == ["x", "kind[c]", "kind[e]"]
     assert_allclose(streamed.summary(), whole.summary())
+
+
+@pytest.mark.parametrize(("n", "kind", "passes"), [(40, "squared_error", 1), (40, "binary", 1), (400, "binary", None)])
+def test_a_short_wide_stream_is_gathered_even_from_a_reused_buffer(n, kind, passes):
+    X, y, loss = problem(n, 200, kind)
+    X, y, opened = X[np.argsort(y)], np.sort(y), []
+
+    def chunks():
+        opened.append(1)
+        buffer = np.empty((10, 200))
+        for start in range(0, n, 10):
+            buffer[:] = X[start : start + 10]
+            yield buffer, y[start : start + 10], None if start else np.full(10, 2.0)
+
+    whole = fastgd.fit(X, y, sample_weight=np.where(np.arange(n) < 10, 2, 1), alpha=0.1, **loss)
+    assert_same(fastgd.fit_stream(chunks, alpha=0.1, **loss), whole, 1e-5)
+    assert len(opened) == passes if passes else len(opened) > 1
