@@ -94,3 +94,11 @@ def test_alpha_by_cross_validation():
     assert model.alpha_ == fastgd.fit_path(X, y, cv=4).best_alpha
     assert_same(model.result_, fastgd.fit(X, y, alpha=model.alpha_, l1_ratio=1))
     assert GDRegressor(alpha=0.5, cv=4).fit(X, y).result_.cv is None
+
+
+def test_the_translation_of_sgd_with_weights(rng):
+    X, y, _ = problem(60, 3)
+    weights, settings = 3 * rng.random(60), {"max_iter": 2, "tol": None}
+    theirs = linear_model.SGDRegressor(alpha=0.1, learning_rate="constant", eta0=0.01, shuffle=False, **settings)
+    ours = GDRegressor(alpha=0.1 / weights.mean(), learning_rate=0.01 * weights.mean(), sampling="cyclic", **settings)
+    assert_allclose(ours.fit(X, y, weights).coef_, theirs.fit(X, y, sample_weight=weights).coef_, rtol=1e-9)
