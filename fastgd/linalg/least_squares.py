@@ -16,6 +16,8 @@ from ..data.rows import Rows, Source
 from ..kernels import normal_equations, pivoting, residuals
 from ..kernels.simd import LANES, Array
 from ..kernels.threads import Spans, over_rows
+from ..tuning import FEW_COLUMNS
+from .cholesky_qr import PartlyPivoted, partly_pivoted
 from .moments import Moments, r_factor_of_moments
 from .preconditioners import factor_in_place
 from .qr import r_factor_of_rows, triangle
@@ -93,17 +95,22 @@ def solve(source: Source, moments: Moments, l2: Array, intercept: bool) -> Solut
         _refine(source, moments, l2, intercept, solution, is_rough)
         return solution
 
-    if (r_factor := moments.r_factor) is None:
-        r_factor = (
-            r_factor_of_rows(source, moments.shift, moments.shifted_mean)
-            if isinstance(source, Rows)
-            else r_factor_of_moments(moments)
-        )
-    pivoted = pivot_r_factor(r_factor, moments, l2, source.description.column_rounding(), intercept)
+    pivoted = _pivoted(source, moments, l2, intercept)
     solution = pivoted.basic_solution()
     _refine(source, moments, l2, intercept, solution, solution.error > ENOUGH)
     pivoted.shorten(solution.theta)
     return solution
+
+
+def _pivoted(source: Source, moments: Moments, l2: Array, intercept: bool) -> Pivoted:
+    description, r_factor = source.description, moments.r_factor
+    if r_factor is None and isinstance(source, Rows):
+        is_plain = description.p > FEW_COLUMNS and description.rounding is None and not l2.any()
+        if is_plain and (begun := partly_pivoted(source, moments, intercept)):
+            return Pivoted(begun.lines, description.p, moments.mean * intercept, begun=begun)
+        r_factor = r_factor_of_rows(source, moments.shift, moments.shifted_mean)
+    r_factor = r_factor_of_moments(moments) if r_factor is None else r_factor
+    return pivot_r_factor(r_factor, moments, l2, description.column_rounding(), intercept)
 
 
 def _may_be_rounding(factor: Factor, moments: Moments, rounding: Array) -> bool:
@@ -148,12 +155,21 @@ def _bursts(first: int, last: int, work_each: int) -> Iterator[tuple[int, int]]:
 class Pivoted:
     """A pivoted QR factorisation of A, as `kernels.pivoting` describes it."""
 
-    def __init__(self, A: Array, p: int, mean: Array, rounding: Array | None = None) -> None:
+    def __init__(
+        self, A: Array, p: int, mean: Array, rounding: Array | None = None, begun: PartlyPivoted | None = None
+    ) -> None:
         if rounding is not None and rounding.max(initial=0.0) > normal_equations.EPSILON:
             _remove_rounding(A[:p], mean[:p], rounding)
-        self.A, self.mean, self.basis, self.scale, self.rank = A, mean, np.empty(p, np.intp), np.empty(p), 0
-        pivoting.scale_columns(A, mean, self.basis, self.scale)
-        for _, most in _bursts(0, min(p, A.shape[1]), A.size):
+        self.A = A
+        self.mean = mean
+        self.basis = np.empty(p, np.intp)
+        self.scale = np.empty(p)
+        self.rank = begun.done if begun else 0
+        self._least_error = 8 * normal_equations.EPSILON * begun.condition if begun else 0.0
+        pivoting.scale_columns(A, mean[begun.order] if begun else mean, self.basis, self.scale)
+        if begun:
+            self.basis[:] = begun.order
+        for _, most in _bursts(self.rank, min(p, A.shape[1]), A.size):
             self.rank = pivoting.reflect_columns(A, self.rank, most, self.basis, self.scale, np.empty(p))
         for first, last in _bursts(self.rank, len(A), self.rank**2):
             pivoting.express_in_basis(A, self.rank, self.scale, first, last)
@@ -163,7 +179,9 @@ class Pivoted:
         theta, squares = np.empty((len(self.A) - p, p + 1)), np.empty(len(self.A) - p)
         pivoting.basic_solution(self.A, rank, self.basis, self.mean, theta, squares)
         error = pivoting.error_estimate(self.A, rank, self.basis, self.scale, theta, squares, np.empty(p))
-        return Solution(theta, squares, rank, Factor(self.A, rank, self.basis, self.scale), error)
+        return Solution(
+            theta, squares, rank, Factor(self.A, rank, self.basis, self.scale), max(error, self._least_error)
+        )
 
     def shorten(self, theta: Array) -> None:
         p, rank = len(self.basis), self.rank
@@ -175,7 +193,7 @@ class Pivoted:
 
 
 def pivot_r_factor(r_factor: Array, moments: Moments, l2: Array, rounding: Array, intercept: bool) -> Pivoted:
-    """From an R factor of the centred moments, with a row for the means if there is no intercept, and p for a penalty."""
+    """From the centred moments' R factor, with a row for the means if there is no intercept, and p for a ridge."""
     mean, p = moments.mean, len(l2)
     lines = [r_factor / math.sqrt(moments.total)] + ([] if intercept else [mean[None]])
     A = triangle(np.vstack([*lines, np.sqrt(l2)[:, None] * np.eye(p, len(mean))])) if l2.any() else np.vstack(lines)

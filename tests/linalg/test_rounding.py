@@ -40,3 +40,20 @@ def test_an_exact_fit_on_aliased_columns_stays_put(solver):
         rng = np.random.default_rng(seed)
         X = np.column_stack([np.eye(10)[level, 1:], rng.normal(size=(10, 2))[level]])
         assert fastgd.fit(X, rng.normal(size=10)[level], solver=solver).objective < 1e-20
+
+
+@pytest.mark.parametrize("p", [128, 129, 200])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("n_copies", [1, 30])
+def test_a_few_dependent_columns_among_many(n_copies, intercept, p, rng):
+    X = rng.standard_normal((600, p)) + 3
+    X[:, :n_copies] = 2 * X[:, -n_copies:]
+    X[:, 40], X[:, 41], X[:, 44] = X[:, 42] - X[:, 43], 0.0, X[:, 45] + 1e-7 * X[:, 44]
+    y, weights = X[:, 50] + rng.standard_normal(600), np.arange(600) % 3
+    result = fastgd.fit(X, y, sample_weight=weights, fit_intercept=intercept)
+    expected = fastgd.reference.fit(X, y, sample_weight=weights, fit_intercept=intercept)
+    assert result.rank == p - n_copies - 2
+    assert len(result.aliased) == 2 * n_copies + 4
+    assert result.objective == pytest.approx(expected.objective, rel=1e-7)
+    identified = slice(46, -n_copies)
+    np.testing.assert_allclose(result.coef[identified], expected.coef[identified], atol=1e-6)
