@@ -10,7 +10,7 @@ from ..linalg.preconditioners import Preconditioner, inner
 from ..objectives.base import Objective, Point
 from .base import Checkpoint, Objectives
 from .convergence import PERFECT, ConvergenceTest, Iterative
-from .line_search import search
+from .line_search import search, search_proximal
 from .proximal import proximal_step
 from .status import Status
 
@@ -152,7 +152,10 @@ class Descent(Iterative):
             return [self.point.value]
         order = self.order_due(self.epochs + 1)
         line = self.point, self.direction, self.slope
-        found = search(self.objective, *line, self.first_step(), self.flatness, order, self.is_proximal)
+        if self.is_proximal:
+            found = search_proximal(self.objective, *line, order)
+        else:
+            found = search(self.objective, *line, self.first_step(), self.flatness, order, False)
         self.epochs += 1
         self.steps += 1
         if found is None:

@@ -11,6 +11,8 @@ from ..objectives.base import Objective, Point
 
 EXACT = 1e-10
 _SUFFICIENT = 1e-4
+_CAREFUL = 0.1  # flatness
+_CAREFUL_TRIALS = 20
 _MOST_TRIALS = 60  # after which the caller hears that nothing is lower, or gets the lowest
 
 
@@ -22,12 +24,13 @@ class _Trial(NamedTuple):
 @np.errstate(all="ignore")
 def search(
     objective: Objective, start: Point, direction: Array, slope: float, step: float, flatness: float,
-    order: int, is_proximal: bool,
+    order: int, is_proximal: bool, patience: int = 3,
 ) -> tuple[Point, float] | None:  # fmt: skip
     """A lower point and the step to it, where the slope has shrunk by `flatness` (the strong Wolfe conditions).
 
     Once rounding hides the change in value, the slopes decide. A coefficient stops at a kink, unless the direction
-    `is_proximal` and so already allows for it; such a step is at most 1. None if nothing is lower.
+    `is_proximal` and so already allows for it; such a step is at most 1. With kinks no point may be flat, so the
+    lowest will do after `patience` trials. None if nothing is lower.
     """
     noise, has_kinks = objective.noise(start.value), objective.penalty.has_kinks
     previous = low = _Trial(0.0, slope)
@@ -45,7 +48,7 @@ def search(
         is_lower = has_fallen and math.isfinite(here)
         if is_lower and (best is None or point.value <= best[0].value + noise):
             best = point, step
-            if abs(here) <= -flatness * slope or is_proximal or (has_kinks and trial > 3):
+            if abs(here) <= -flatness * slope or (is_proximal and trial == 0) or (has_kinks and trial > patience):
                 break
         if is_lower and here < 0:
             previous, low = low, _Trial(step, here)
@@ -58,6 +61,24 @@ def search(
         else:
             step = _between(low, high, is_lower, by_secant=trial % 4 < 3)  # now and then not, in case it creeps
     return best
+
+
+def search_proximal(
+    objective: Objective, start: Point, direction: Array, slope: float, order: int
+) -> tuple[Point, float] | None:
+    """For a proximal Newton step. Where rows lie on a straight part of the loss, the model is far off either way.
+
+    A step that is too long is cut back with care, and one that leaves the slope as it was goes on along its face.
+    """
+    found = search(objective, start, direction, slope, 1.0, _CAREFUL, order, True, _CAREFUL_TRIALS)
+    if found is None or found[1] < 1:
+        return found
+    point = found[0]
+    onward = np.where(objective.penalty.is_at_kink(point.theta), 0.0, direction)
+    left = inner(objective.violation(point), onward)
+    if not left < 0.9 * slope:
+        return found
+    return search(objective, point, onward, left, 1.0, _CAREFUL, order, False, _CAREFUL_TRIALS) or found
 
 
 def _probe(

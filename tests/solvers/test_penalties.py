@@ -89,6 +89,16 @@ def test_a_weak_l1_penalty_converges(columns, kind, rng):
     assert violation(X, y, fastgd.fit(X, y, **options), **options) < 1e-8
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_huber_under_l1_crosses_the_flats_of_rare_levels(seed):
+    rng = np.random.default_rng(seed)
+    shares = np.arange(1, 61) ** -1.4
+    X = np.eye(60)[rng.choice(60, 600, p=shares / shares.sum())]
+    y = X @ rng.normal(0, 2000, 60) + rng.normal(0, 1000, 600)
+    options = {"loss": "huber", "huber_delta": 200, "alpha": 1e-5, "l1_ratio": 1}
+    assert violation(X, y, fastgd.fit(X, y, **options), **options) < 1e-6
+
+
 def test_l1_on_many_sparse_columns(rng):
     """Enough are wanted at once for the working set to try them all."""
     X = sparse.random_array((20_000, 6000), density=0.002, format="csr", rng=rng)
