@@ -10,6 +10,7 @@ import numpy as np
 
 from ..kernels.passes import GRADIENT, HESSIAN
 from ..kernels.simd import Array
+from ..linalg.preconditioners import inner
 from ..model.penalty import Penalty
 from ..objectives.base import Point
 from ..objectives.glm import LinearObjective
@@ -34,6 +35,23 @@ class _Optimum(NamedTuple):
     value: float
 
 
+class _Step(NamedTuple):
+    """To the model's optimum."""
+
+    end: Array
+    change: Array
+    slope_change: Array  # as the model has it
+
+    def extrapolated(self, earlier: _Step, penalty: Penalty) -> Array:
+        """The mix of two steps' ends from which the next step should be least (Anderson, 1965), on this one's face."""
+        difference = self.slope_change - earlier.slope_change
+        energy = inner(self.change - earlier.change, difference)
+        if not energy > 0:
+            return self.end
+        back = inner(self.change, difference) / energy * (self.end - earlier.end)
+        return np.clip(self.end - np.where(penalty.is_at_kink(self.end), 0.0, back), *penalty.face(self.end))
+
+
 class Continuation:
     """One target's optima under falling multiples of a problem's penalty."""
 
@@ -52,7 +70,9 @@ class Continuation:
         """Each optimum (k, p + 1) with its loss. They stop before the first that is in doubt."""
         theta = self._bare.balanced(self._bare.from_user(start))
         for alpha in alphas.tolist():
-            objective = LinearObjective(replace(self._problem, penalty=self._problem.penalty.scaled(alpha)), self._target)
+            objective = LinearObjective(
+                replace(self._problem, penalty=self._problem.penalty.scaled(alpha)), self._target
+            )
             test = ConvergenceTest(objective, self._tol)
             with np.errstate(all="ignore"):  # a poor prediction may overflow, and then fails the tests of the value
                 guess = self._predict(objective, alpha) if self._trail else theta
@@ -71,7 +91,8 @@ class Continuation:
         """The model's optimum, allowing for its error in the slope, which changes smoothly from step to step."""
         last, model = self._trail[-1], self._model
         errors = [
-            (after.slope - before.slope - model.times(after.theta - before.theta)) / math.log(before.alpha / after.alpha)
+            (after.slope - before.slope - model.times(after.theta - before.theta))
+            / math.log(before.alpha / after.alpha)
             for before, after in itertools.pairwise(self._trail)
         ]
         slope = last.slope
@@ -79,17 +100,21 @@ class Continuation:
             slope = slope + math.log(last.alpha / alpha) * (2 * errors[-1] - errors[0])
         return model.step(objective.penalty, last.theta, slope, 1e-12 * objective.null)[0]
 
-    def _correct(self, objective: LinearObjective, test: ConvergenceTest, theta: Array, alpha: float) -> _Optimum | None:
+    def _correct(
+        self, objective: LinearObjective, test: ConvergenceTest, theta: Array, alpha: float
+    ) -> _Optimum | None:
         """By full steps. None if one of them fails to lower the objective."""
         penalty = objective.penalty
         is_due = not self._trail or self._extra_passes >= self._hessian_cost
         highest = last_gap = math.inf
+        last_step = None
         for passes in range(1, _MOST_PASSES):
             point = objective.evaluate(theta, HESSIAN if is_due else GRADIENT)
             if not point.value < highest:
                 return None
             if is_due:
                 self._take_hessian(point)
+                last_step = None
             slope = point.gradient - penalty.l2 * theta
             enough = 1e-20 * max(point.value, PERFECT * objective.null)
             moved, gap = self._model.step(penalty, theta, slope, enough)
@@ -101,11 +126,15 @@ class Continuation:
             self._extra_passes += passes >= _FRESH_PASSES
             is_due = passes > 1 and rate > _SLOW
             highest = point.value + objective.noise(point.value)
-            theta = moved
+            step = _Step(moved, moved - theta, self._model.slope - slope)
+            theta = step.extrapolated(last_step, penalty) if last_step else moved
+            last_step = step
             last_gap = gap
         return None
 
-    def _by_newton(self, objective: LinearObjective, test: ConvergenceTest, start: Array, alpha: float) -> _Optimum | None:
+    def _by_newton(
+        self, objective: LinearObjective, test: ConvergenceTest, start: Array, alpha: float
+    ) -> _Optimum | None:
         """With a line search, where the path turns too sharply for full steps."""
         solver = Newton(objective, test, start, {})
         solver.finish()

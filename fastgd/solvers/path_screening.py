@@ -93,7 +93,7 @@ def follow_screened(route: Route, problem: Problem, target: int, alphas: Array, 
     screen = _Screen(problem, target)
     k, p = len(start), problem.description.p
     # A spare column costs products with every other, and a column too few costs another pass over them all.
-    spare = int(max(_FEWEST_SPARE, min(p / 25, math.sqrt(4 * p))))
+    spare = int(max(_FEWEST_SPARE, min(p / 25, math.sqrt(p) * (2 if problem.family.is_quadratic else 1))))
     is_kept = start[:, :-1].any(axis=0)
     promise = screen.excess(screen.rows, start[None], alphas[:1])[0]
     length = _STRETCH
