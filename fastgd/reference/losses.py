@@ -93,7 +93,7 @@ def _own_curvatures(loss: str, Y: Array, Z: Array, parameter: float) -> Array:
         case "squared_error":
             return np.ones_like(Z)
         case "huber":
-            return 1.0 * (np.abs(Z - Y) <= parameter)
+            return np.where(np.abs(Z - Y) <= parameter, 1.0, 0.0)
         case "poisson":
             return np.exp(Z)
         case "gamma":
@@ -105,5 +105,5 @@ def _own_curvatures(loss: str, Y: Array, Z: Array, parameter: float) -> Array:
         case "binomial":
             return np.exp(Z - 2 * np.logaddexp(0, Z))
         case "squared_hinge":
-            return 2.0 * ((2 * Y - 1) * Z <= 1)
+            return np.where((2 * Y - 1) * Z <= 1, 2.0, 0.0)
     raise ValueError(f"loss={loss!r} has no second derivative; the reference needs a numeric learning_rate for it")

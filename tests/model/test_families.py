@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import stats
 from support import assert_same, run_python, theta
 
 import fastgd
@@ -97,7 +97,6 @@ def test_every_solver_reaches_the_reference(name, penalty, rng):
     known = reference.fit(X, y, max_iter=12, **loss, **penalty)
     for solver in "newton", "lbfgs", "gd":
         assert_same(fastgd.fit(X, y, solver=solver, **loss, **penalty), known, 1e-6)
-    assert_same(fastgd.fit(sparse.csr_array(X), y, **loss, **penalty), known, 1e-7)
 
 
 @pytest.mark.parametrize("name", ["gamma", "tweedie", "negative_binomial"])

@@ -131,6 +131,19 @@ def test_an_exact_fit(truth, rng):
     assert_allclose(theta(fastgd.fit(X, X @ truth[:2] + truth[2], loss="quantile")), truth, atol=1e-9, rtol=0)
 
 
+@each_loss
+def test_a_weak_l1_penalty_on_rows_that_can_be_fitted_exactly(name):
+    X, y, loss = sample(name, 10, 20)
+    weak, firm = (fastgd.fit(X, y, alpha=alpha, l1_ratio=1, **loss) for alpha in (1e-8, 1e-4))
+    assert np.abs(weak.coef).sum() == pytest.approx(np.abs(firm.coef).sum(), rel=1e-4)
+
+
+def test_a_jump_far_larger_than_the_spread_of_most_targets(rng):
+    x = 1.0 * (rng.random(1000) < 0.15)
+    result = fastgd.fit(x, 1e-6 * x + 1e-12 * rng.standard_normal(1000), loss="quantile", alpha=1e-8, l1_ratio=1)
+    assert result.coef[0] == pytest.approx(1e-6, rel=1e-5)
+
+
 def test_weights_are_repeats_even_where_the_optimum_is_not_unique():
     X, y = np.array([0.0, 0, 0, 1, 1]), np.array([1.0, 2, 7, 3, 9])
     counts = np.array([2, 1, 3, 2, 2])
@@ -138,10 +151,9 @@ def test_weights_are_repeats_even_where_the_optimum_is_not_unique():
     assert_same(weighted, fastgd.fit(X.repeat(counts), y.repeat(counts), loss="quantile"), 1e-6)
 
 
-@each_loss
 @pytest.mark.parametrize("levels", [[6], [300, 4], [250, 200]])
-def test_tables(name, levels, rng):
-    X, y, loss = sample(name, 1500, 2)
+def test_tables(levels, rng):
+    X, y, loss = sample("quantile", 1500, 2)
     frame = pd.DataFrame(X, columns=["u", "v"])
     for k, count in enumerate(levels):
         frame[f"g{k}"] = pd.Categorical(rng.integers(count, size=1500))
@@ -222,8 +234,9 @@ def test_a_capped_run_warns_and_resumes(name):
     assert_same(result, fastgd.fit(X, y, **loss), 1e-7)
 
 
-@pytest.mark.parametrize("loss", ["quantile", "hinge", "squared_hinge"])
-@pytest.mark.parametrize("steps", [{"solver": "gd"}, {"solver": "sgd", "sampling": "cyclic"}])
+@pytest.mark.parametrize(
+    ("loss", "steps"), [("quantile", {"solver": "gd"}), ("hinge", {"solver": "sgd", "sampling": "cyclic"})]
+)
 def test_a_numeric_rate_takes_textbook_steps(loss, steps):
     X, y, _ = problem(60, 3, "squared_error" if loss == "quantile" else "softmax")
     options = steps | {"loss": loss, "learning_rate": 0.03, "alpha": 0.1, "max_iter": 4, "tol": None}

@@ -22,9 +22,8 @@ class _Margin(Family):
         return self.binary_kernel() if n_classes == 2 else losses.OneAgainstRest(self.binary_kernel(), n_classes)
 
 
-def _scored_shares(shares: Array | None) -> Array:
+def _scored_shares(shares: Array) -> Array:
     """Of the classes that have a score."""
-    assert shares is not None
     return shares[1:] if len(shares) == 2 else shares
 
 
@@ -45,6 +44,7 @@ class Hinge(_Margin):
         return np.sign(2 * _scored_shares(mean) - 1)
 
     def null_model(self, target: Target) -> NullModel:
+        assert target.class_shares is not None
         shares = _scored_shares(target.class_shares)
         return NullModel(self.link(target.class_shares), 2 * float(np.minimum(shares, 1 - shares).sum()))
 
@@ -80,6 +80,7 @@ class SquaredHinge(_Margin):
         return 2 * _scored_shares(mean) - 1
 
     def null_model(self, target: Target) -> NullModel:
+        assert target.class_shares is not None
         scores = self.link(target.class_shares)
         return NullModel(scores, float((1 - scores * scores).sum()))
 

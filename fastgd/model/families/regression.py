@@ -145,6 +145,7 @@ class Quantile(Family):
         reach = (normal.inv_cdf(0.975) ** 2 * 1.5 * normal.pdf(z) ** 2 / (2 * z * z + 1) / n) ** (1 / 3)
         while reach >= min(self.quantile, 1 - self.quantile):
             reach /= 2
+        spread = max(spread, 1e-100)  # where the fit is exact
         return spread * (normal.inv_cdf(self.quantile + reach) - normal.inv_cdf(self.quantile - reach))
 
 

@@ -26,16 +26,15 @@ class LossOptions:
 
     @property
     def family(self) -> Family:
-        kind = FAMILIES[self.loss]
-        return kind(*(getattr(self, name) for name in _parameter_names(kind)))
+        return FAMILIES[self.loss](*(getattr(self, name) for name in _parameter_names(self.loss)))
 
     def check(self, changed: Changed) -> None:
         for name in changed:
-            takers = [loss for loss, kind in FAMILIES.items() if name in _parameter_names(kind)]
+            takers = [loss for loss in FAMILIES if name in _parameter_names(loss)]
             if takers and self.loss not in takers:
                 raise ValueError(f"{name} needs loss={takers[0]!r}, not {self.loss!r}")
 
 
 @functools.cache
-def _parameter_names(kind: type[Family]) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind))
+def _parameter_names(loss: str) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(FAMILIES[loss]))

@@ -57,7 +57,7 @@ def _has_columns_to_spare(objective: LinearObjective) -> bool:
 
 def _suits_ascent(objective: LinearObjective) -> bool:
     """Without L2 the problem is a linear programme, whose last digits come very slowly."""
-    return np.count_nonzero(objective.penalty.l2) > objective.p / 2
+    return int(np.count_nonzero(objective.penalty.l2)) > objective.p / 2
 
 
 def _on_all_columns(saddle: Saddle, goal: Goal, theta: Array, saved: Checkpoint | None = None) -> KinkedSolver:
@@ -102,7 +102,7 @@ class _Relay(KinkedSolver):
 
 def _one_class(number: int, description: Description, rows: Rows) -> Rows:
     offset = rows.response.offset
-    rows = rows.with_response(Y=frozen(1.0 * (number == rows.Y)), offset=offset[number : number + 1])
+    rows = rows.with_response(Y=frozen(np.equal(rows.Y, number).astype(float)), offset=offset[number : number + 1])
     return replace(rows, description=description)
 
 

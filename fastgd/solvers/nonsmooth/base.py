@@ -49,6 +49,9 @@ class KinkedSolver(Solver):
         self.theta = theta
         self.scale = score_scale(objective)
         self._deviations = np.sqrt(objective.spread)
+        # Coefficients that ran off must not excuse a large gap as rounding.
+        target_variance = float(objective.problem.moments.variance[objective.p + objective.target])
+        self._largest_size = 1e4 * (self.scale + math.sqrt(target_variance))
 
     def iterate(self) -> float:
         """Make one epoch's progress, and return the objective."""
@@ -71,7 +74,7 @@ class KinkedSolver(Solver):
 
     def allowed(self, relative: float, value: float) -> float:
         """The gap that counts as this relative one. All but perfect fits get some room above the scores' rounding."""
-        size = inner(np.abs(self.theta), self._deviations) + self.scale
+        size = min(inner(np.abs(self.theta), self._deviations) + self.scale, self._largest_size)
         return relative * self.objective.gap_scale(abs(value)) + min(max(1e-4 * relative, 1e-15), 1e-13) * size
 
     @property

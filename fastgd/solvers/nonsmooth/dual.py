@@ -52,8 +52,8 @@ class DualAscent(KinkedSolver):
         gain, lengths = self._gains()
         self.anchored = np.flatnonzero((penalty.l2 == 0) & (gain > 0))
         is_plain = bool(saddle.objective.problem.penalty.ridge) and not penalty.has_kinks
-        parts = np.zeros_like(theta), theta, gain, penalty.l1, penalty.lower, penalty.upper
-        self.primal = dual.Primal(*map(_padded, parts), is_plain)
+        pull, start, l1, lower, upper = map(_padded, (0 * theta, theta, penalty.l1, penalty.lower, penalty.upper))
+        self.primal = dual.Primal(pull, start, _padded(gain), l1, lower, upper, is_plain)
 
         self.records = records = np.empty((self.X.n, 5))
         records[:, AT] = saddle.at

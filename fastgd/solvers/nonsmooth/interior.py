@@ -19,6 +19,8 @@ from .base import Goal, KinkedSolver
 from .duality import Saddle, pull_of
 
 _FIRST_WIDTH = 5.0  # mean residuals: too narrow a start costs many short steps, too wide a start only one or two
+_BLOCKED = 1e-4  # of a step
+_WIDENING_EPOCHS = 20
 _MOST_REFINEMENTS = 50
 _LIGHTEST = 0.1  # a row's weight in the barrier, beside the mean: lighter ones would block steps that ignore them
 
@@ -65,7 +67,8 @@ class InteriorPoint(KinkedSolver):
 
     name = method = "interior_point"
     budget = 300
-    _idle = 0
+    _tests = 0
+    _idle = 0  # tests since the gap last halved
 
     def __init__(self, saddle: Saddle, goal: Goal, theta: Array, saved: Checkpoint | None = None) -> None:
         super().__init__(saddle.objective, goal, theta)
@@ -80,10 +83,11 @@ class InteriorPoint(KinkedSolver):
         self.emphasis = np.divide(barrier, self.shares, out=np.ones_like(barrier), where=self.shares > 0)
         self.barrier_total = inner(self.emphasis, self.shares) or 1.0
 
-        residuals = np.append(saddle.at, kinks.at) - self._scores(theta)
+        residuals = self._residuals()
         self.value = saddle.value(theta, residuals[: self.n])
         sizes = np.abs(residuals[: self.n]).clip(max=3 * saddle.scale)
         width = max(inner(saddle.shares, sizes) / self.barrier_total, 1e-9 * saddle.scale) * _FIRST_WIDTH
+        self._width = width
         self._centre(residuals, width)
         if (saved := self.resume(saved or {})) and saved["variables"].shape == (4, len(residuals)):
             self.theta = saved["theta"]
@@ -104,6 +108,9 @@ class InteriorPoint(KinkedSolver):
         scores = self.saddle.scores(theta)
         return np.append(scores, theta[self.kinks.columns]) if len(self.kinks.at) else scores
 
+    def _residuals(self) -> Array:
+        return np.append(self.saddle.at, self.kinks.at) - self._scores(self.theta)
+
     def _by_parameter(self, values: Array) -> Array:
         """The sum over each parameter's own rows of the penalty."""
         return np.bincount(self.kinks.columns, values[self.n :], len(self.theta))
@@ -121,9 +128,11 @@ class InteriorPoint(KinkedSolver):
         return squares.preconditioner(point), -point.gradient
 
     def _solve(self, factor: Preconditioner, slope: Array, give: Array) -> tuple[Array, Array]:
-        """The least-squares step and its scores. Conjugate gradients find what an inexact factor misses."""
+        """The least-squares step and its scores. Conjugate gradients refine it, where the factor is inexact
+        or the last digits are proving hard.
+        """
         direction = factor.solve(slope)
-        if isinstance(factor, Cholesky) and not factor.damping:
+        if isinstance(factor, Cholesky) and not factor.damping and not self._tests:
             return direction, self._scores(direction)
         saddle = self.saddle
         weights = self.shares * give
@@ -183,14 +192,20 @@ class InteriorPoint(KinkedSolver):
         amounts = held + weights * (self.above - self.below)
         factor, pull = self._factor(weights, np.where(weights > 0, amounts / weights, 0.0))
         trial = self._step(factor, pull, amounts, give, (-self.above, -self.below))
+        length = min(trial.primal_length, trial.dual_length)
+        if length < _BLOCKED and self.epochs < _WIDENING_EPOCHS and not self._tests:
+            self._width *= 100  # the optimum is much farther off than the residuals suggested
+            self._centre(self._residuals(), self._width)
+            return self.value
 
         progress = min(self._sum_of_products(*self._moved(trial, 1.0)) / self.products, 1.0)
         # Far smaller products spoil the conditioning, but a weak L1 needs them before its zeros can be set.
-        least = 0.1 ** (1 + self._idle) * self.allowed(self.goal.wanted, self.value)
+        least = 0.1 ** (1 + self._tests) * self.allowed(self.goal.wanted, self.value)
         product = max(progress**3 * self.products, least) / (2 * self.barrier_total) * self.emphasis
+        bend = trial.rise * min(10 * length, 1.0)  # a trial that was soon blocked says little of the path's curve
         aims = (
-            (product + trial.rise * trial.above) / self.room - self.above,
-            (product - trial.rise * trial.below) / self.used - self.below,
+            (product + bend * trial.above) / self.room - self.above,
+            (product - bend * trial.below) / self.used - self.below,
         )
         amounts = held + weights * (aims[1] - aims[0])
         step = self._step(factor, pull_of(saddle.rows, saddle.shift, amounts[:n]), amounts, give, aims)
@@ -209,6 +224,7 @@ class InteriorPoint(KinkedSolver):
         wanted = self.allowed(self.goal.wanted, self.value)
         if min(products, abs(self.value)) <= 10 * wanted:
             before = self.gap
+            self._tests += 1
             self._test()
             self._idle = 0 if self.gap < before / 2 else self._idle + 1
             self.is_spent = self.is_within(self.goal.wanted) or self._idle > (1 if self.is_proven else 8)

@@ -26,7 +26,7 @@ _OCTAVES = 40  # of distance from the kink, about the smoothing's width
 
 def rows_to_keep(n: int, p: int) -> int:
     """Enough for a smoothed fit to be right about the others."""
-    return int(1000 + 10 * p + math.sqrt(n * p) / 2)
+    return int(1000 + 10 * p + 1.5 * math.sqrt(n * p))
 
 
 def _residuals(rows: Rows, kinks: Kinks, thetas: Array) -> tuple[Array, Array, Array]:
@@ -54,8 +54,8 @@ class _Split:
         top, bottom = self.near, other.near
         remedy = "too many rows tie at the optimum; use a smooth loss, or solver='gd' and a numeric learning_rate"
         require_memory(4 * (top.X.entries + bottom.X.entries), "the rows that decide this fit", remedy)
-        parts = (top.Y, bottom.Y), (top.weights, bottom.weights), (top.response.offset, bottom.response.offset)
-        near = Rows(top.X.stacked(bottom.X), Response(*map(np.hstack, parts)), top.description, top.n_jobs)
+        response = Response(*map(np.hstack, zip(top.response, bottom.response)))
+        near = Rows(top.X.stacked(bottom.X), response, top.description, top.n_jobs)
         return _Split(near, self.loss + other.loss, self.pull + other.pull)
 
 
