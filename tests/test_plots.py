@@ -104,3 +104,9 @@ def test_a_classifier_without_probabilities():
     result = fastgd.fit(X, y, loss="squared_hinge", alpha=0.1)
     line = plot.surface(result, X, y).lines[0]
     assert_allclose(line.get_ydata(), result.decision_function(line.get_xdata()))
+
+
+def test_the_validation_loss_is_a_second_curve():
+    X, y, _ = problem(60, 2)
+    result = fastgd.fit(X[:30], y[:30], learning_rate=0.05, max_iter=20, tol=None, validation=(X[30:], y[30:]))
+    assert_allclose(plot.loss(result).lines[1].get_ydata(), result.history["validation"])
