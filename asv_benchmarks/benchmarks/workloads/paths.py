@@ -152,11 +152,11 @@ def our_text(X, y):
     return fit
 
 
-def liblinear(X, y):
+def l1_logistic(solver, X, y):
     from sklearn.linear_model import LogisticRegression
 
     def fit():
-        model = LogisticRegression(l1_ratio=1, solver="liblinear", random_state=0).fit(X, y)
+        model = LogisticRegression(l1_ratio=1, solver=solver, random_state=0).fit(X, y)
         return None, model.coef_, model.intercept_
 
     return fit
@@ -166,7 +166,8 @@ def text_objective(fits, X, y):
     return path_objective(fits, X, y, np.array([1 / len(y)]), binary=True)
 
 
-WORKLOADS = {"L1 logistic, text": Workload(text, our_text, {"liblinear": liblinear}, objective=text_objective)}
+TEXT_PEERS = {solver: functools.partial(l1_logistic, solver) for solver in ("liblinear", "newton-cd")}
+WORKLOADS = {"L1 logistic, text": Workload(text, our_text, TEXT_PEERS, objective=text_objective)}
 for label, shape in SHAPES.items():
     WORKLOADS[f"lasso path, {label}"] = Workload(
         functools.partial(planted, *shape),
