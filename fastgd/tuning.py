@@ -7,6 +7,7 @@ A *cost* is a time in gradient passes over the same rows. tests/solvers/test_pla
 ALWAYS_COVARIANCE = 32  # their products take no longer than their squares, since the pass is bound by memory
 FEW_COLUMNS = 128  # a p × p matrix is then cheap whatever the rows
 LARGEST_HESSIAN = 4096  # parameters, unless Newton's method is asked for by name: its factor takes about a second
+MOST_TARGETS = 256  # in one pass of products, or as many as the columns: their own pairs are of no use
 
 # Levels of one category.
 ELIMINATED_LEVELS = 128  # past these, sorting the rows by the widest category beats a dense block for it

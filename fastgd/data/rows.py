@@ -166,10 +166,9 @@ class Rows(Source):
     def with_response(self, **parts: Array) -> Rows:
         return replace(self, response=self.response._replace(**parts))
 
-    def of_target(self, target: int) -> Rows:
-        return replace(
-            self, response=self.response.of_target(target), description=replace(self.description, n_targets=1)
-        )
+    def of_target(self, target: int, count: int = 1) -> Rows:
+        response = self.response._replace(Y=self.Y[target : target + count])
+        return replace(self, response=response, description=replace(self.description, n_targets=len(response.Y)))
 
     def take(self, rows: slice | Array) -> Rows:
         return self._part(self.X.take(rows), rows)

@@ -38,6 +38,7 @@ class Shape(NamedTuple):
     in_memory: bool = True
     repeatable: bool = True
     levels: tuple[int, ...] = ()  # the columns of each category that is held as codes
+    n_targets: int = 1
 
     @staticmethod
     def of(source: Source, moments: Moments | None = None) -> Shape:
@@ -48,7 +49,17 @@ class Shape(NamedTuple):
             n, entries = (source.X.n, source.X.entries) if isinstance(source, Rows) else (0, 0)
         data = source.description
         levels = tuple(map(len, data.categories))
-        return Shape(n, data.p, entries, data.n_scores, data.layout, source.in_memory, source.repeatable, levels)
+        place = source.in_memory, source.repeatable
+        return Shape(n, data.p, entries, data.n_scores, data.layout, *place, levels, data.n_targets)
+
+    @property
+    def targets_at_once(self) -> int:
+        return max(self.p - sum(self.levels), tuning.MOST_TARGETS)
+
+    @property
+    def has_many_targets(self) -> bool:
+        """Whether their products are taken a block at a time, which needs the rows at hand."""
+        return self.n_targets > tuning.MOST_TARGETS and self.in_memory and self.n_targets > self.targets_at_once
 
     def pass_seconds(self, products: int = 0) -> float:
         """Roughly, on one core, for a gradient and that many Gram matrices."""

@@ -39,6 +39,9 @@ def plan(shape: Shape, options: Options) -> Plan:
 
 def refuse_oversize(shape: Shape, options: Options) -> None:
     """Where the method cannot do without a matrix that will not fit."""
+    if not shape.in_memory and shape.n_targets > tuning.MOST_TARGETS and wants_covariance(shape, options):
+        size = _MATRIX_COPIES * (shape.p + shape.n_targets) ** 2
+        require_memory(size, f"{shape.n_targets:,} targets in chunks", "fit fewer at a time, or use fastgd.fit")
     if options.solver == "newton" and shape.repeatable and _can_eliminate(shape, options):
         return
     if _solves_by_codes(shape, options):
@@ -54,6 +57,13 @@ def refuse_oversize(shape: Shape, options: Options) -> None:
 
 
 def takes_covariance(shape: Shape, options: Options) -> bool:
+    if shape.has_many_targets and (shape.n_targets > tuning.LARGEST_HESSIAN or _solves_directly(shape, options, False)):
+        return False
+    return wants_covariance(shape, options)
+
+
+def wants_covariance(shape: Shape, options: Options) -> bool:
+    """For a few targets, or for each block of many."""
     p, solver = shape.p, options.solver
     if not options.family.is_quadratic:  # it gives the first Hessian, and shows whether the columns are collinear
         return p <= tuning.FEW_COLUMNS and options.learning_rate == "auto"
@@ -137,7 +147,7 @@ def _solves_directly(shape: Shape, options: Options, has_covariance: bool) -> bo
         return False
     if _solves_by_codes(shape, options):
         return True
-    if not has_covariance:
+    if not (has_covariance or (shape.has_many_targets and wants_covariance(shape, options))):
         return _is_wide(shape, options) and fits_in_memory(_direct_floats(shape, options))
     is_cheap = shape.layout.is_dense or shape.p <= tuning.FEW_COLUMNS
     return is_cheap or options.solver == "lstsq" or not shape.in_memory

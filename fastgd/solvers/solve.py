@@ -21,7 +21,7 @@ from .build import build_solver, improve
 from .driver import Run, Trace
 from .lstsq import Direct
 from .nuisance import estimate_nuisance
-from .plan import Method, choose_method
+from .plan import Method, choose_method, wants_covariance
 from .prepare import prepare_problem
 from .saturation import Saturation, Separation
 from .status import Status
@@ -97,9 +97,12 @@ def _run(attempt: Attempt) -> Outcome:
 def _build(attempt: Attempt) -> tuple[Problem, Solver, bool]:
     """Also returns whether every nuisance parameter has settled."""
     problem, options, saved = attempt.problem, attempt.options, attempt.checkpoint or [{}]
-    if choose_method(problem.shape, options, problem.moments.full) is Method.DIRECT:
+    shape = problem.shape
+    if choose_method(shape, options, problem.moments.full) is Method.DIRECT:
         name = "newton" if options.solver == "newton" else "lstsq"
-        return problem, Direct(name, problem, attempt.start, saved[0], runs_on=options.tol is None), True
+        direct = Direct(name, problem, attempt.start, saved[0], runs_on=options.tol is None)
+        direct.blocks_take_covariance = shape.has_many_targets and wants_covariance(shape, options)
+        return problem, direct, True
     rotation = attempt.rotation or (find_rotation(problem) if options.learning_rate == "auto" else None)
     n_targets = len(problem.families)
 
