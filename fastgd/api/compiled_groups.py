@@ -46,7 +46,7 @@ def fit_all(grouped: Grouped, options: Options, result: GroupsResult) -> Array:
     else:
         take_moments(rows, False)  # names any NaN
         fits = _by_newton(grouped, options, terms)
-        if options.is_penalised or family.is_robust or rows.description.n_scores > 1:
+        if options.is_penalised or family.is_robust or not family.has_errors or rows.description.n_scores > 1:
             ranks = least_squares_by_group(grouped, many.without_ridge(terms)).ranks
         else:
             result.errors, ranks = _fisher_errors(grouped, fits, options, terms)

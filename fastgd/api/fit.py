@@ -131,8 +131,6 @@ def fit_problem(
     if (earlier := options.resume) is not None:
         attempt.checkpoint = earlier.checkpoint
         attempt.trace = earlier.trace
-        if problem.family.nuisance:
-            attempt.problem = replace(problem, families=earlier.families)
     outcome = solve(attempt)
     result = build_result(outcome, options, settings)
     if outcome.status is Status.DIVERGED:
@@ -146,9 +144,11 @@ def read_start(description: Description, options: Options) -> Array | None:
     """The starting parameters (k, p + 1) that the options ask for, if any."""
     k, p = description.n_outputs, description.p
     if (earlier := options.resume) is not None:
-        is_alike = earlier.parameters.shape == (k, p + 1) and earlier.loss == options.loss
-        if not is_alike or not np.array_equal(earlier.classes, description.classes):  # type: ignore[arg-type]
-            raise ValueError("resume needs the same columns, loss, targets and classes as the earlier fit")
+        if earlier.loss != options.loss or not earlier.description.matches(description):
+            raise ValueError(
+                "resume needs the same loss, columns, levels, targets and classes as the earlier fit, in its order, "
+                "and an offset if it had one"
+            )
         return earlier.parameters * np.append(np.ones(p), options.fit_intercept)
     if options.coef_init is None and options.intercept_init is None:
         return None

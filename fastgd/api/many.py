@@ -1,4 +1,4 @@
-"""What `fit_groups` and `fit_rolling` share: from the options to the kernels' terms, and from their fits to a result."""
+"""What `fit_groups` and `fit_rolling` share: the kernels' terms from the options, and a result from their fits."""
 
 from dataclasses import replace
 

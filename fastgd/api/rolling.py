@@ -71,9 +71,8 @@ def _read_options(given: dict[str, Any]) -> Options:
     refused = [name for name, value in given.items() if name not in many.PLAIN_OPTIONS and not is_default(name, value)]
     refused += ["solver"] if options.solver not in ("auto", "lstsq") else ["l1_ratio"] if options.has_kinks else []
     if refused or options.searches_alpha:
-        raise ValueError(
-            f"fit_rolling fits least squares or ridge, and cannot honour {[*refused, "alpha='cv'"][0]}; call fit on each window"
-        )
+        name = refused[0] if refused else "alpha='cv'"
+        raise ValueError(f"fit_rolling fits least squares or ridge, and cannot honour {name}; call fit on each window")
     return options
 
 

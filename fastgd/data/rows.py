@@ -90,6 +90,16 @@ class Description:
         """The same columns, with one numeric target in place of ours."""
         return replace(self, n_targets=1, flat_target=True, target_names=None, classes=None, has_offset=False)
 
+    def matches(self, other: Description) -> bool:
+        """Whether coefficients for the one mean the same for the other. Names count where both have them."""
+        if (self.p, self.n_outputs, self.needs_offset) != (other.p, other.n_outputs, other.needs_offset):
+            return False
+        if self.schema and other.schema and self.feature_names != other.feature_names:
+            return False
+        if self.n_targets > 1 and self.target_names and other.target_names and self.target_names != other.target_names:
+            return False
+        return np.array_equal(self.classes, other.classes)  # type: ignore[arg-type]
+
     def check(self, family: Family, parameters: Array) -> None:
         """Refuse a loaded model whose parts disagree."""
         is_sized = parameters.shape == (self.n_outputs, self.p + 1) and (not self.schema or self.schema.p == self.p)

@@ -19,10 +19,10 @@ from .convergence import ConvergenceTest, Iterative
 from .lbfgs import LBFGS
 from .lstsq import Direct
 from .newton import Newton
-lazy from .nonsmooth import nonsmooth_solver
 from .plan import Method, choose_method, fastest_iterative
 from .working_set import WorkingSet
 lazy from .gd import GradientDescent
+lazy from .nonsmooth import nonsmooth_solver
 lazy from .sgd import StochasticDescent
 lazy from .svrg import VarianceReduced
 

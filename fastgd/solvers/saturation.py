@@ -107,9 +107,13 @@ class Saturation:
     def separations(self, least_squares: Callable[[Source, bool], tuple[Array, Moments]]) -> list[Separation]:
         """Scores are fitted again from the unsaturated rows alone. What that leaves of the coefficients runs off."""
         problem, found = self.problem, []
-        columns = np.flatnonzero((problem.penalty.l1 == 0) & (problem.penalty.l2 == 0))
-        kept = np.append(columns, -1)
-        for output in np.flatnonzero(self._counts).tolist() if len(columns) else ():
+        penalty = problem.penalty
+        for output in np.flatnonzero(self._counts).tolist():
+            bound_ahead = np.where(self.parameters[output, :-1] > 0, penalty.upper, penalty.lower)
+            columns = np.flatnonzero((penalty.l1 == 0) & (penalty.l2 == 0) & np.isinf(bound_ahead))
+            if not len(columns):
+                continue
+            kept = np.append(columns, -1)
             direction = np.zeros(self.parameters.shape[1])
             direction[kept] = self.parameters[output, kept]
             if self._counts[output] < problem.moments.count:

@@ -75,9 +75,20 @@ def solve(attempt: Attempt) -> Outcome:
 
 
 def _is_better(retried: Outcome, first: Outcome) -> bool:
+    """One that the user's callback stopped is the run that they saw last."""
+    to_beat = _value_under(retried.problem.families, first)
     if retried.status is Status.CONVERGED and first.status is not Status.CONVERGED:
-        return sum(retried.values) <= sum(first.values) * 1.001  # within the loosest of the default tolerances
-    return retried.status is Status.STOPPED or sum(retried.values) <= sum(first.values) * (1 + 1e-12)
+        return sum(retried.values) <= to_beat * 1.001  # within the loosest of the default tolerances
+    return retried.status is Status.STOPPED or sum(retried.values) <= to_beat * (1 + 1e-12)
+
+
+def _value_under(families: list[Family], outcome: Outcome) -> float:
+    """Each attempt estimates any nuisance parameter anew, and objectives under different ones do not compare."""
+    if families == outcome.problem.families:
+        return sum(outcome.values)
+    problem = replace(outcome.problem, families=families)
+    lines = enumerate(outcome.solver.parameters())
+    return sum(LinearObjective(problem, target).as_given().exact_value(line) for target, line in lines)
 
 
 def _run(attempt: Attempt) -> Outcome:

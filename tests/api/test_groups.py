@@ -147,3 +147,8 @@ def test_standard_errors_are_those_of_fit(kind, options, tmp_path):
         assert_allclose(
             errors.loc[key], fastgd.fit(X[keys == key], y[keys == key], **own).summary()["std_err"][:3], rtol=1e-6
         )
+
+
+def test_a_loss_without_errors_gets_none_in_groups(rng):
+    X, y = rng.normal(size=(200, 2)), rng.integers(0, 2, 200)
+    assert np.isnan(fastgd.fit_groups(X, y, np.arange(200) % 2, loss="squared_hinge").std_err.to_numpy()).all()

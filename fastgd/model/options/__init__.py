@@ -14,6 +14,7 @@ from .run import RunOptions
 
 type Settings = dict[str, Any]  # the options that were changed, of those that a result keeps
 
+_ROW_OPTIONS = "sample_weight", "offset", "cluster"  # kept only where they name columns
 _REFUSED = {
     "gd": BATCH_OPTIONS,
     "newton": DESCENT_OPTIONS,
@@ -77,6 +78,11 @@ def _takers(name: str) -> str:
     return "'gd' or 'sgd'" if name in DESCENT_OPTIONS else "'newton' or 'gd'"
 
 
+def _names_columns(value: object) -> bool:
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    return isinstance(value, str) or (is_pair and all(isinstance(name, str) for name in value))  # type: ignore[attr-defined]
+
+
 def is_default(name: str, value: object) -> bool:
     default = FIELDS[name].default
     return value is default or (isinstance(value, str | int | float) and value == default)
@@ -109,6 +115,7 @@ def parse_options(given: dict[str, Any]) -> tuple[Options, Settings]:
         options.solver = "gd" if changed.keys().isdisjoint(BATCH_OPTIONS) else "sgd"
     options.check(changed)
     settings = {name: value for name, value in changed.items() if FIELDS[name].metadata["kept"]}
+    settings |= {name: changed[name] for name in _ROW_OPTIONS if _names_columns(changed.get(name))}
     if options.replays:
         del settings["sampling"]
     return options, settings
