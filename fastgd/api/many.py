@@ -77,7 +77,8 @@ def finish(result: GroupsResult, rows: Rows, options: Options) -> GroupsResult:
     description = rows.description
     if description.schema and description.schema.categories:
         moments = take_moments(rows, False)
-        penalty = build_penalty(options, description, moments)
+        alike = replace(options, alpha=1.0) if options.searches_alpha else options  # any strength settles them alike
+        penalty = build_penalty(alike, description, moments)
         lines = result.parameters.reshape(-1, description.p + 1)
         lines, result.description = finish_model(lines, description, moments.mean, penalty, options)
         result.parameters = lines.reshape(result.parameters.shape)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data.arrays import real_array
-from ..data.finishing import finish_model
 from ..data.rows import Source
 from ..errors import warn
 from ..kernels.simd import Array
@@ -18,7 +17,7 @@ from ..model.options.descent import DescentOptions
 from ..model.options.fields import is_whole
 from ..model.options.run import RunOptions
 from ..objectives.problem import Problem
-from ..results.build import build_result
+from ..results.build import build_result, settle_open_shifts
 from ..results.fit_result import FitResult
 from ..results.path import PathResult
 from ..solvers.base import Solver
@@ -95,10 +94,10 @@ def fit_cross_validated(source: Source, options: Options, settings: Settings, co
     alpha = float(path.alphas[best])
     final, settings = replace(options, alpha=alpha, cv=None), settings | {"alpha": alpha}
     steers_run = any(not is_default(name, getattr(options, name)) for name in (*_OF_ONE_RUN, "tol"))
-    if chooses_method(options) and path.converged[best] and not steers_run:
+    if chooses_method(options) and problem.family.is_smooth and path.converged[best] and not steers_run:
         result = _result_at(problem, final, settings, path.parameters[best], path.losses[best])
-    elif source.repeatable:
-        posed = replace(prepare_problem(source, final), families=problem.families)
+    elif problem.source.repeatable:
+        posed = replace(prepare_problem(problem.source, final), families=problem.families)
         result = fit_problem(posed, final, settings, complain)
     else:
         result = fit_problem(at_alpha(problem, alpha), final, settings, complain)
@@ -143,12 +142,17 @@ class _Solved(Solver):
         return self._values.tolist()
 
 
+def _solver_name(problem: Problem, options: Options) -> str:
+    if options.solver != "auto" or not problem.family.is_smooth:  # the method may differ from one alpha to the next
+        return options.solver
+    return "lstsq" if problem.family.is_quadratic and not options.has_kinks else "newton"
+
+
 def _result_at(problem: Problem, options: Options, settings: Settings, parameters: Array, losses: Array) -> FitResult:
     """Of an optimum that is at hand, as a run of one epoch."""
     problem = at_alpha(problem, options.alpha)
     values = losses + problem.penalty.values(parameters[:, :-1]).reshape(len(losses), -1).sum(axis=1)
-    fastest = "lstsq" if problem.family.is_quadratic and not options.has_kinks else "newton"
-    solver = _Solved(fastest if options.solver == "auto" else options.solver, parameters, values)
+    solver = _Solved(_solver_name(problem, options), parameters, values)
     trace = Trace()
     trace.add(1, 1, [values.sum()])
     return build_result(Outcome(problem, solver, trace, Status.CONVERGED), options, settings)
@@ -157,11 +161,7 @@ def _result_at(problem: Problem, options: Options, settings: Settings, parameter
 def _build_path(found: Found, options: Options, settings: Settings, complain: Complain) -> PathResult:
     problem, curve = found
     parameters, losses, converged = curve.points
-    if parameters.shape[1] > 1 and problem.family.is_relative and not options.has_numeric_rate:
-        parameters[..., -1] -= parameters[..., -1].mean(axis=1, keepdims=True)
-    lines = parameters.reshape(-1, parameters.shape[-1])
-    lines = finish_model(lines, problem.description, problem.moments.mean, problem.penalty, options)[0]
-    parameters = lines.reshape(parameters.shape)
+    parameters = settle_open_shifts(parameters, problem, options)[0]
     objectives = losses.sum(axis=1) + curve.alphas * problem.penalty.values(parameters[..., :-1]).sum(axis=1)
     alpha = float(curve.alphas[0]) or 1.0  # any other point is a changed copy, of a fit that must count as penalised
     first = _result_at(problem, replace(options, alpha=alpha, cv=None), settings, parameters[0], losses[0])

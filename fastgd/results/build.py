@@ -7,6 +7,7 @@ from ..data.rows import Description
 from ..kernels.simd import Array
 from ..model.families import Family
 from ..model.options import Options, Settings
+from ..objectives.problem import Problem
 from ..solvers.build import save_solver
 from ..solvers.driver import Trace
 from ..solvers.lstsq import Direct
@@ -17,18 +18,29 @@ from .inference import Inference
 from .inference.gather import gather
 
 
+def settle_open_shifts(parameters: Array, problem: Problem, options: Options) -> tuple[Array, Description]:
+    """Of softmax's intercepts, in place, and of a category's levels. `parameters` is (..., outputs, p + 1)."""
+    description = problem.description
+    if (
+        description.n_scores > 1
+        and problem.family.is_relative
+        and options.has_kinks
+        and options.learning_rate == "auto"
+    ):
+        parameters[..., -1] -= parameters[..., -1].mean(axis=-1, keepdims=True)
+    if description.schema is None:
+        return parameters, description
+    lines = parameters.reshape(-1, description.p + 1)
+    lines, description = finish_model(lines, description, problem.moments.mean, problem.penalty, options)
+    return lines.reshape(parameters.shape), description
+
+
 def build_result(outcome: Outcome, options: Options, settings: Settings) -> FitResult:
     problem, solver = outcome.problem, outcome.solver
     rank = None
     if isinstance(solver, Direct) and solver.solution and problem.penalty.is_absent:
         rank = solver.solution.rank
-    parameters = solver.parameters()
-    is_softmax = problem.description.n_scores > 1 and problem.family.is_relative
-    if is_softmax and options.has_kinks and options.learning_rate == "auto":
-        parameters[:, -1] -= parameters[:, -1].mean()
-    description = problem.description
-    if description.schema is not None:
-        parameters, description = finish_model(parameters, description, problem.moments.mean, problem.penalty, options)
+    parameters, description = settle_open_shifts(solver.parameters(), problem, options)
     return FitResult(
         parameters=parameters,
         description=description,

@@ -83,6 +83,18 @@ class MomentsByFold:
     def whole(self) -> Moments:
         return self._running[-1]
 
+    @property
+    def count(self) -> int:
+        return self.whole.count
+
+    @property
+    def mean(self) -> Array:
+        return self.whole.mean
+
+    @property
+    def class_weights(self) -> dict[object, float] | None:
+        return self.whole.class_weights
+
     def complements(self) -> list[Moments]:
         """For each part, all the others. They are added up, since taking it from the whole could cancel."""
         before = self._running[:-1]

@@ -10,7 +10,7 @@ from ..data.rows import Rows, Source
 from ..kernels.simd import Array
 from ..limits import fits_in_memory, require_memory
 from ..linalg.costs import Shape
-from ..linalg.moments import take_moments
+from ..linalg.moments import Moments, take_moments
 from ..model.families import Family
 from ..model.options import Options
 from ..objectives.problem import Problem
@@ -20,8 +20,8 @@ from .folds_moments import MomentsByFold, moments_by_fold
 from .path import FEW_PARAMETERS, chooses_method
 from .path_grid import Origin, find_origin, find_span
 from .path_jobs import Progress
-from .plan import refuse_oversize, takes_covariance
-from .prepare import pose_problem, prepare_problem
+from .plan import takes_covariance
+from .prepare import first_pass, gathered, pose_problem, prepare_problem
 
 _PILOT_ALPHAS = 13
 _PILOT_ROUNDS = 100
@@ -34,9 +34,10 @@ class Found(NamedTuple):
 
 def search_path(source: Source, options: Options, alphas: int | Array) -> Found:
     """`alphas` are falling, or only their number. `options.cv` is None, a number of folds, or `Folds`."""
+    source = gathered(source)
     folds = _folds_of(source, options)
     options = replace(options, alpha=1.0, cv=None)
-    problem, measured = _first_pass(source, options, folds)
+    problem, measured = _prepare(source, options, folds)
     count = alphas if isinstance(alphas, int) else len(alphas)
     size = 3 * count * problem.description.n_outputs * (problem.description.p + 1)
     require_memory(size, f"a path of {count:,} alphas on {problem.description.p:,} columns", "ask for fewer alphas")
@@ -62,30 +63,33 @@ def _folds_of(source: Source, options: Options) -> Folds | None:
     return random_folds(source, int(options.cv), options)
 
 
-def _first_pass(source: Source, options: Options, folds: Folds | None) -> tuple[Problem, MomentsByFold | None]:
-    """Many fits make the covariance worth having on more columns than one does."""
-    shape = Shape.of(source)
+def _prepare(source: Source, options: Options, folds: Folds | None) -> tuple[Problem, MomentsByFold | None]:
+    """Also returns the folds' moments, where the first pass takes them."""
     if not options.family.is_quadratic or not chooses_method(options):
-        if folds and not source.repeatable:
-            raise ValueError("folds on a stream of one pass need solver='auto' and its own stopping rule")
         return prepare_problem(source, options), None
-    refuse_oversize(shape, options)
-    size = (3 * (folds.count if folds else 1) + 4) * (shape.p + 4) ** 2
-    if source.in_memory:
+
+    def measure(source: Source) -> Moments | MomentsByFold:
+        full = _takes_covariance(Shape.of(source), options, folds.count if folds else 1)
+        if full and isinstance(folds, Partition):
+            return source.reduce(moments_by_fold, folds, full, not source.in_memory, False)
+        return source.reduce(take_moments, full, full and not source.in_memory)
+
+    found = first_pass(source, options, measure)
+    if isinstance(found, MomentsByFold):
+        return pose_problem(source, found.whole, options), found
+    return pose_problem(source, found, options), None
+
+
+def _takes_covariance(shape: Shape, options: Options, n_folds: int) -> bool:
+    """Many fits make it worth having on more columns than one does."""
+    size = (3 * n_folds + 4) * (shape.p + 4) ** 2
+    if shape.in_memory:
         most = tuning.LARGEST_HESSIAN if shape.layout.is_dense else FEW_PARAMETERS
-        is_tall = shape.p <= max(min(shape.n, most), tuning.FEW_COLUMNS)
-        full = is_tall and fits_in_memory(size)
-    elif full := takes_covariance(shape, options):
-        require_memory(size, f"the folds' moments of {shape.p:,} columns", "use fewer folds")
-    if not (full and isinstance(folds, Partition)):
-        if not source.in_memory:
-            return prepare_problem(source, options), None
-        return pose_problem(source, source.reduce(take_moments, full), options), None
-    measured = source.reduce(moments_by_fold, folds, full, not source.in_memory, False)
-    if not source.in_memory and measured.whole.count:
-        recoding = source.finish_first_pass(measured.whole.mean, None)
-        measured = measured.recoded(recoding) if recoding else measured
-    return pose_problem(source, measured.whole, options), measured
+        return shape.p <= max(min(shape.n, most), tuning.FEW_COLUMNS) and fits_in_memory(size)
+    if shape.repeatable and shape.p > FEW_PARAMETERS and not takes_covariance(shape, options):
+        return False
+    require_memory(size, f"the folds' moments of {shape.p:,} columns", "use fewer folds")
+    return True
 
 
 def _pilot(origin: Origin, folds: Folds, options: Options, progress: Progress) -> list[Family]:

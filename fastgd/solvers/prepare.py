@@ -1,9 +1,13 @@
 """The first pass: from a source and the options to a problem."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Protocol, Self
 
+from ..data.recoding import Recoding
 from ..data.rows import Rows, Source
 from ..data.stream import Outgrown, Stream
+from ..kernels.simd import Array
 from ..limits import MOST_CLASSES, require_memory
 from ..linalg.costs import Shape
 from ..linalg.moments import Moments, take_moments
@@ -13,22 +17,45 @@ from ..objectives.problem import Problem
 from .plan import refuse_oversize, takes_covariance
 
 
+class Measured(Protocol):
+    """What a first pass adds up: moments, or moments in several parts."""
+
+    @property
+    def count(self) -> int: ...
+    @property
+    def mean(self) -> Array: ...
+    @property
+    def class_weights(self) -> dict[object, float] | None: ...
+    def recoded(self, recoding: Recoding) -> Self: ...
+
+
 def prepare_problem(source: Source, options: Options) -> Problem:
-    if isinstance(source, Stream) and options.cv is None and options.alpha != "cv":
-        source = source.gathered()
-    shape = Shape.of(source)
-    refuse_oversize(shape, options)
+    def measure(source: Source) -> Moments:
+        full = takes_covariance(Shape.of(source), options)
+        return source.reduce(take_moments, full, full and not source.in_memory, options.family.is_robust)
+
+    source = gathered(source)
     if options.solver == "sgd" and isinstance(source, Rows):
         source = replace(source, X=source.X.by_rows(source.n_jobs))
-    full = takes_covariance(shape, options)
+    return pose_problem(source, first_pass(source, options, measure), options)
+
+
+def gathered(source: Source) -> Source:
+    """In memory, if it is a stream that is smaller so. That stream is then spent."""
+    return source.gathered() if isinstance(source, Stream) else source
+
+
+def first_pass[Sum: Measured](source: Source, options: Options, measure: Callable[[Source], Sum]) -> Sum:
+    """What `measure` finds, in the encoding that the source settles on."""
+    refuse_oversize(Shape.of(source), options)
     try:
-        moments = source.reduce(take_moments, full, full and not source.in_memory, options.family.is_robust)
+        found = measure(source)
     except Outgrown:  # the stream now knows all its levels, and so its true shape
-        return prepare_problem(source, options)
-    if not source.in_memory and moments.count:
-        recoding = source.finish_first_pass(moments.mean, moments.class_weights)
-        moments = moments.recoded(recoding) if recoding else moments
-    return pose_problem(source, moments, options)
+        return first_pass(source, options, measure)
+    if source.in_memory or not found.count:
+        return found
+    recoding = source.finish_first_pass(found.mean, found.class_weights)
+    return found.recoded(recoding) if recoding else found
 
 
 def pose_problem(source: Source, moments: Moments, options: Options) -> Problem:

@@ -11,6 +11,9 @@ from sklearn import model_selection
 from support import KINDS, assert_same, problem
 
 import fastgd
+from fastgd.api.fit import make_source
+from fastgd.model.options import Options
+from fastgd.solvers.folds import Dealt
 
 ALPHAS = [0.2, 0.03, 0.002]
 
@@ -175,6 +178,45 @@ def test_one_pass_over_a_stream_and_dask():
     assert streamed.cv["cv_loss"].min() == pytest.approx(streamed.objective, rel=0.05)
     lazy = dask.array.from_array(X, (100, 8)), dask.array.from_array(y, 100)
     pd.testing.assert_frame_equal(fastgd.fit_path(*lazy, cv=5, standardize=True).summary(), streamed.cv)
+
+
+def test_a_stream_has_the_losses_of_its_folds_in_memory():
+    X, y, _ = problem(600, 8)
+    chunks = [(X[k : k + 200], y[k : k + 200]) for k in range(0, 600, 200)]
+    labels = np.concatenate([Dealt(5, 0).labels(make_source(*chunk, Options())) for chunk in chunks])
+    assert np.bincount(labels).tolist() == [120] * 5
+    expected = fastgd.fit(X, y, alpha="cv", cv=labels).cv
+    pd.testing.assert_frame_equal(fastgd.fit_stream(iter(chunks), alpha="cv").cv, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs"])
+def test_a_wide_stream_is_read_once(solver):
+    X, y, _ = problem(40, 400)
+    streamed = fastgd.fit_stream(iter([(X[:20], y[:20]), (X[20:], y[20:])]), alpha="cv", solver=solver)
+    assert_same(streamed, fastgd.fit(X, y, alpha="cv"), 1e-6)
+
+
+def test_a_stream_may_outgrow_its_first_levels(monkeypatch, rng):
+    monkeypatch.setattr("fastgd.data.stream.LARGEST_HESSIAN", 4)
+    X = pd.DataFrame({"town": np.append(rng.choice(list("ab"), 100), rng.choice(list("abcdef"), 100))})
+    y = (X["town"] == "e") + rng.normal(0, 0.3, 200)
+    streamed = fastgd.fit_stream([(X[:100], y[:100]), (X[100:], y[100:])], alpha="cv")
+    assert_same(streamed, fastgd.fit(X, y, alpha=streamed.alpha))
+
+
+def test_independent_labels_keep_their_own_intercepts():
+    X, y, _ = problem(200, 3)
+    Y = np.column_stack([y > 1, y > 3]).astype(int)
+    chosen = fastgd.GDClassifier(alpha="cv", l1_ratio=1).fit(X, Y)
+    expected = fastgd.GDClassifier(alpha=chosen.alpha_, l1_ratio=1).fit(X, Y)
+    np.testing.assert_allclose(chosen.intercept_, expected.intercept_, rtol=1e-6)
+
+
+def test_each_group_chooses_its_alpha(rng):
+    X = pd.DataFrame({"size": rng.normal(size=120), "town": rng.choice(list("abcd"), 120)})
+    y = X["size"] + (X["town"] > "b") + rng.normal(0, 0.3, 120)
+    groups = fastgd.fit_groups(X, y, np.arange(120) // 60, alpha="cv", l1_ratio=1)
+    np.testing.assert_allclose(np.asarray(groups.coef)[1], fastgd.fit(X[60:], y[60:], alpha="cv", l1_ratio=1).coef)
 
 
 def test_a_stream_of_labels():
