@@ -13,7 +13,7 @@ lazy from .estimators.models import GDClassifier, GDRegressor
 lazy from .results.fit_result import FitResult
 lazy from .results.storage import load, restore  # noqa: F401 (pickles name it)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ConvergenceWarning",
     "DivergenceError",

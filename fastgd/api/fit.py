@@ -96,12 +96,12 @@ def make_source(X: Any, y: ArrayLike, options: Options, for_estimator: bool = Fa
     if earlier and (earlier.n_inputs, earlier.n_targets) == (rows.description.n_inputs, rows.description.n_targets):
         rows = conform(rows, earlier)  # otherwise `read_start` says what differs
     if options.replays:
-        order = check_replay(options.sampling, rows.X.n + rows.dropped)
+        order = check_replay(np.asarray(options.sampling), rows.X.n + rows.dropped)
         if kept is not None:
             order = np.searchsorted(kept, order[np.isin(order, kept)]).astype(np.uint32)
         options.sampling = order
     if options.cv is not None:
-        options.cv = read_folds(options.cv, X, rows, kept)
+        options.cv = read_folds(options.cv, X, rows, kept)  # type: ignore[assignment]
     return rows
 
 

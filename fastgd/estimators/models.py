@@ -142,7 +142,7 @@ class GDClassifier(ClassifierMixin, GDEstimator):
     ) -> Self:  # fmt: skip
         """Learn from one more batch. The first call must list all the `classes`."""
         description = self._history.description if self.__sklearn_is_fitted__() else None
-        known = description and description.classes
+        known = description.classes if description else None
         listed = known if classes is None else read_labels(classes)[0]
         if len((y := self._checked_y(y)).shape) == 2:
             listed = np.arange(2)

@@ -1,6 +1,6 @@
 """`score`: predictions against the targets."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
@@ -21,9 +21,10 @@ class Scored(NamedTuple):
     def complete(self) -> Scored:
         """Without the rows that lack any part."""
         check_consistent_length(self.y, self.predicted)
-        by_row = [part for part in self if np.ndim(part)]
+        parts: tuple[Any, ...] = self
+        by_row = [part for part in parts if np.ndim(part)]
         kept = ~np.any([pandas.isna(part).reshape(len(part), -1).any(axis=1) for part in by_row], axis=0)
-        return Scored(*(part[kept] if np.ndim(part) else part for part in self))
+        return Scored(*(part[kept] if np.ndim(part) else part for part in parts))
 
     def accuracy(self) -> float:
         y, predicted = (np.array(part.tolist()) if part.dtype == object else part for part in self[:2])

@@ -153,7 +153,7 @@ def _without_start(attempt: Attempt, outcome: Outcome) -> Attempt | None:
 
 def _with_all_columns_rotated(attempt: Attempt, outcome: Outcome) -> Attempt | None:
     rotation = find_rotation(attempt.problem, thoroughly=True) if _is_stuck(attempt, outcome) else None
-    return rotation and replace(attempt, start=None, checkpoint=(), trace=None, rotation=rotation)
+    return replace(attempt, start=None, checkpoint=(), trace=None, rotation=rotation) if rotation else None
 
 
 def _from_fit_without_outliers(attempt: Attempt, outcome: Outcome) -> Attempt | None:
