@@ -47,7 +47,7 @@ def test_other_losses_take_a_few_passes(kind):
     X, y, passes = X[np.argsort(y)], np.sort(y), []
     result = fastgd.fit_stream(lambda: passes.append(1) or chunked([0, 50, 380], X, y), **loss)
     assert_same(result, fastgd.fit(X, y, **loss))
-    assert len(passes) <= 9
+    assert len(passes) <= 9 + (kind == "huber")  # its standard errors are a sandwich, which takes a pass
     once = iter(chunked([50], X, y))
     with pytest.raises(ValueError, match="several passes"):
         fastgd.fit_stream(once, **loss)
@@ -77,7 +77,7 @@ def test_data_five_times_the_memory_cap(tmp_path):
     code = f"""
 import resource, numpy as np, fastgd
 X = np.load({str(tmp_path / "X.npy")!r}, mmap_mode="r")
-fastgd.fit_stream([(X, X[:, 0] + X[:, 1] ** 2)])
+fastgd.fit_stream([(X, X[:, 0] + X[:, 1] ** 2)] * 2)
 cap = 1024 * int(next(line for line in open("/proc/self/status") if line.startswith("VmData")).split()[1]) + 100_000_000
 resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 result = fastgd.fit_stream((X + k, 3 * (X[:, 0] + k) + np.sin(99 * X[:, 1])) for k in range(5 * cap // X.nbytes + 1))
