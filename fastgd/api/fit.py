@@ -23,6 +23,7 @@ from ..results.fit_result import FitResult
 from ..solvers.base import Checkpoint
 from ..solvers.driver import is_slow_and_watched
 from ..solvers.prepare import prepare_problem
+from ..solvers.small import solve_small
 from ..solvers.solve import Attempt, Outcome, solve
 from ..solvers.status import Status
 lazy from ..data.partitions import Partitions
@@ -108,6 +109,8 @@ def make_source(X: Any, y: ArrayLike, options: Options, for_estimator: bool = Fa
 def fit_source(source: Source, options: Options, settings: Settings, complain: Complain = warn) -> FitResult:
     if options.searches_alpha:
         return fit_cross_validated(source, options, settings, complain)
+    if outcome := solve_small(source, options):
+        return build_result(outcome, options, settings)
     return fit_problem(prepare_problem(source, options), options, settings, complain)
 
 

@@ -23,6 +23,7 @@ from .preconditioners import factor_in_place
 from .qr import r_factor_of_rows, triangle
 
 ENOUGH = 5e-11  # the relative error on scaled columns that is left unrefined
+EVERY_DIGIT = 1e-20
 _MOST_REFINEMENTS = 10
 
 
@@ -142,7 +143,7 @@ def _refine(source: Source, moments: Moments, l2: Array, intercept: bool, soluti
             sums, moments.table, moments.shift, intercept, l2, *solution.factor, x, solution.theta, solution.squares
         )
         solution.error = change * min(contraction, 1.0)
-        if solution.error < (1e-20 if is_small else ENOUGH) or change > before / 2:
+        if solution.error < (EVERY_DIGIT if is_small else ENOUGH) or change > before / 2:
             break
         before = change
 

@@ -33,6 +33,14 @@ class Direct(Solver):
         self._runs_on = runs_on
         self.restore_counts(saved)
 
+    @staticmethod
+    def solved(problem: Problem, solution: least_squares.Solution | None) -> Direct:
+        """As it stands after its step."""
+        solver = Direct("lstsq", problem, None, {"epochs": 1, "steps": 1}, runs_on=False)
+        solver.solution = solution
+        solver.status = Status.CONVERGED
+        return solver
+
     @property
     def is_finished(self) -> bool:
         return self.solution is not None and not self._runs_on

@@ -40,6 +40,15 @@ _FROM_SCIKIT_LEARN: dict[tuple[str, str | None], str] = {
 
 @dataclasses.dataclass
 class Options(RunOptions, DescentOptions, InferenceOptions, DataOptions, PenaltyOptions, LossOptions):
+    @property
+    def is_one_direct_solve(self) -> bool:
+        """Whether this is least squares or ridge, with nothing to start from, to watch or to scale by."""
+        if self.solver not in ("auto", "lstsq") or not self.family.is_quadratic or self.has_kinks or self.standardize:
+            return False
+        is_started = self.resume is not None or self.coef_init is not None or self.intercept_init is not None
+        is_watched = self.callback or self.validation is not None or self.record_path or self.progress
+        return not (is_started or is_watched or self.tol is None)
+
     def check(self, changed: Changed) -> None:
         """Each group's own rules, and those that span groups."""
         for name in _REFUSED.get(self.solver, ()):

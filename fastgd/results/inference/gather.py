@@ -66,9 +66,7 @@ def _gather_without_rows(
     dispersion: float | None,
 ) -> Inference:
     problem = Problem(_NoRows(description), *parts)
-    solver = Direct("lstsq", problem, None, {}, runs_on=False)
-    solver.solution = solution
-    return _gather(Outcome(problem, solver, Trace(), status), Options(dispersion=dispersion))
+    return _gather(Outcome(problem, Direct.solved(problem, solution), Trace(), status), Options(dispersion=dispersion))
 
 
 def _gather(outcome: Outcome, options: Options) -> Inference:
