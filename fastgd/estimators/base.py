@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array
 
 from ..api.fit import fit_problem, fit_source, make_source
+from ..api.occupied import fit_occupied
 from ..data.arrays import real_array
 from ..data.frames import as_frame, is_frame
 from ..data.inputs import conform
@@ -140,9 +141,10 @@ class GDEstimator(BaseEstimator):
         X, weights = self._weighted(X, y, self._by_name("sample_weight", sample_weight))
         given = {"sample_weight": weights, "coef_init": coef_init, "intercept_init": intercept_init}
         given |= {"offset": self._by_name("offset", offset), "cluster": self._by_name("cluster", cluster)}
-        options, settings = self._options(_read_fit_options(self), **{k: v for k, v in given.items() if v is not None})
+        given = {name: value for name, value in given.items() if value is not None}
+        options, settings = self._options(_read_fit_options(self), **given)
         if self.early_stopping and options.solver == "auto":
-            options.solver = "sgd"
+            options, settings = self._options(_read_fit_options(self), **given, solver="sgd")
         source = self._balanced(make_source(X, y, options, for_estimator=True), options)
         if self.half_life is not None:
             source = self._aged(source, self.half_life)
@@ -166,13 +168,15 @@ class GDEstimator(BaseEstimator):
             checkpoint = self.result_.checkpoint if options.has_numeric_rate else []
         if self.early_stopping:
             source, options = with_early_stopping(source, options, self.validation_fraction, self.n_iter_no_change)
-        problem = prepare_problem(source, options)
-        result = fit_problem(problem, options, settings, checkpoint=checkpoint)
+        problem = None
+        if not (result := fit_occupied(source, options, settings, checkpoint=checkpoint)):
+            problem = prepare_problem(source, options)
+            result = fit_problem(problem, options, settings, checkpoint=checkpoint)
         if isinstance(options.callback, EarlyStopping):
             result = options.callback.best_of(result)
         if self.half_life is not None:
             result = result.without_errors(FADED)
-        return History.after(result, problem.source, problem.moments, options)
+        return History.after(result, problem.source, problem.moments, options) if problem else History(result)
 
     @staticmethod
     def _aged(source: Source, half_life: float) -> Rows:

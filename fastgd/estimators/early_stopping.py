@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+lazy import pandas
 
 from ..data.rows import Rows, Source
+from ..kernels.simd import Array
 from ..linalg.moments import take_moments
 from ..model.options import Options
 from ..results.fit_result import FitResult
@@ -54,13 +56,29 @@ def with_early_stopping(source: Source, options: Options, fraction: float, patie
 
 
 def _split(rows: Rows, fraction: float, key: int) -> tuple[Rows, Rows]:
-    """Training and held-out rows, by class for labels."""
+    """Training and held-out rows."""
     take_moments(rows, False)  # so that a NaN is named by its own row
     order = np.random.default_rng(key).permutation(np.flatnonzero(rows.weights_or_ones()))
-    strata = [order]
-    if rows.description.classes is not None:
-        strata = [order[rows.Y[0, order] == a] for a in range(len(rows.description.classes))]
-    held_out = np.concatenate([own[: min(math.ceil(fraction * len(own)), len(own) - 1)] for own in strata])
+    held_out = _whole_clusters(rows, order, fraction) if rows.clusters else _by_class(rows, order, fraction)
     if not len(held_out):
         raise ValueError("there are too few rows to hold any out for early_stopping")
     return rows.take(np.setdiff1d(order, held_out)), rows.take(np.sort(held_out))
+
+
+def _by_class(rows: Rows, order: Array, fraction: float) -> Array:
+    strata = [order]
+    if rows.description.classes is not None:
+        strata = [order[rows.Y[0, order] == a] for a in range(len(rows.description.classes))]
+    return np.concatenate([own[: min(math.ceil(fraction * len(own)), len(own) - 1)] for own in strata])
+
+
+def _whole_clusters(rows: Rows, order: Array, fraction: float) -> Array:
+    """Of the first key. Those that `order` meets first are held out, but never the last."""
+    numbers = pandas.factorize(rows.clusters[0][order])[0]
+    ends = np.cumsum(np.bincount(numbers))
+    is_held = numbers < min(ends.searchsorted(fraction * len(order)) + 1, len(ends) - 1)
+    if rows.description.classes is not None and len(np.unique(rows.Y[0, order[~is_held]])) < len(
+        np.unique(rows.Y[0, order])
+    ):
+        raise ValueError("the clusters held out for early_stopping hold all of some class; give rows as validation")
+    return order[is_held]

@@ -22,7 +22,7 @@ type Spans = Iterator[tuple[int, int]]
 
 
 class _Pool:
-    """Daemon threads. The standard library's pool refuses work, and cannot even be imported, once the main thread ends."""
+    """Daemon threads. The standard library's pool refuses work, and cannot be imported, once the main thread ends."""
 
     def __init__(self) -> None:
         self.reset()
@@ -47,7 +47,8 @@ class _Pool:
 def _settle(future: Future[None], job: Callable[[], None]) -> None:
     if future.set_running_or_notify_cancel():
         try:
-            future.set_result(job())
+            job()
+            future.set_result(None)
         except BaseException as error:
             future.set_exception(error)
 
@@ -73,6 +74,11 @@ def thread_count(n_jobs: int | None) -> int:
         if limit.isdigit() and int(limit) > 0:
             cores = min(cores, int(limit))
     return cores if n_jobs is None else max(1, cores + 1 + n_jobs)
+
+
+def in_background(job: Callable[[], None]) -> Future[None]:
+    """For work that the caller can do without, or do itself: cancel it, or wait for it."""
+    return _pool.submit(job)
 
 
 def is_small(seconds: float) -> bool:

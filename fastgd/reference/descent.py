@@ -27,6 +27,7 @@ def batches(
     n: int, batch_size: int, sampling: str | Array, epochs: int, random_state: int | np.random.Generator | None
 ) -> Iterator[Array]:
     generator = np.random.default_rng(random_state)
+    order: np.ndarray
     for _ in range(epochs):
         if not isinstance(sampling, str):
             order = sampling

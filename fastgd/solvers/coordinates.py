@@ -82,10 +82,11 @@ class Coordinates:
         if penalty.has_l1:
             l1[:] = penalty.l1
         if penalty.has_bounds:
+            lines[-2:] = [[-np.inf], [np.inf]]  # vectors reach into the padding, where a point keeps its intercept
             lower[:] = penalty.lower
             upper[:] = penalty.upper
         y_shift = float(objective.shift[-1])
-        return Scaling(*lines, float(gain[-1]), y_shift, penalty.has_l1, bool(l2.any()), penalty.has_bounds)
+        return Scaling._make([*lines, float(gain[-1]), y_shift, penalty.has_l1, bool(l2.any()), penalty.has_bounds])
 
     def whitened(self, X: Matrix, n_jobs: int | None) -> Matrix:
         assert self.whitening

@@ -1,6 +1,8 @@
 """Stochastic and mini-batch descent by the textbook rule (Robbins and Monro, 1951)."""
 
+import functools
 import os
+from concurrent.futures import Future
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +15,7 @@ from ..kernels.optimizers import Iterate
 from ..kernels.sampling import GIVEN, REPLACEMENT, SHUFFLE, Draws, draw_order
 from ..kernels.sgd import POSITION
 from ..kernels.simd import Array
-from ..kernels.threads import BURST_SECONDS
+from ..kernels.threads import BURST_SECONDS, in_background, thread_count
 from ..model.options import Options
 from ..model.options.run import Seed
 from ..model.penalty import Penalty
@@ -24,6 +26,7 @@ from .status import Status
 from .textbook import Textbook
 
 EVERY_ROW = np.empty(0, np.uint32)
+_LEAST_DRAWN_AHEAD = 100_000  # rows; a shorter order is drawn before a thread would wake
 
 
 def random_key(random_state: Seed) -> int:
@@ -52,14 +55,16 @@ def _shared_strengths(penalty: Penalty) -> tuple[float, float] | None:
     return l1, penalty.ridge
 
 
-def choose_stepper(X: Matrix, options: Options, penalty: Penalty, k: int, batch: int) -> sgd.Stepper:
+def choose_stepper(X: Matrix, draws: Draws, options: Options, penalty: Penalty, k: int) -> sgd.Stepper:
     """The quickest that gives this rule's iterates."""
+    batch = draws.batch
     if options.takes_plain_steps and (strengths := _shared_strengths(penalty)):
         l1, l2 = strengths
         if not X.is_dense and not (l1 and options.average):
             return sgd.Lazy(l1, l2, np.empty((2 * k, batch)), np.zeros(X.p), np.array([1.0, 0.0, 0.0]))
         if isinstance(X.layout, RowMajor) and k == batch == 1 and not (l1 or options.average):
-            return sgd.Grouped(l2)
+            has_extras = l2 or options.decay or len(draws.s) or len(draws.offset) or draws.unit != 1
+            return sgd.Grouped(l2, True if has_extras else None)
     if options.optimizer == "adagrad" and penalty.is_absent and not (X.is_dense or options.average):
         return sgd.Touched(np.empty((3 * k, 1)))
     return sgd.Swept(np.empty((3 * k, 1)))
@@ -89,6 +94,26 @@ def _first_order(options: Options, rows: Rows, pool: Array) -> tuple[int, Array]
     return REPLACEMENT if options.sampling == "replacement" else SHUFFLE, np.empty(len(pool) or rows.X.n, np.uint32)
 
 
+class _OrdersAhead:
+    """A second thread draws the next epoch's order while this one's is in use."""
+
+    def __init__(self, sampling: int, key: int, pool: Array, n: int) -> None:
+        self._draw = functools.partial(draw_order, sampling, key)
+        self._pool = pool
+        self._spare = np.empty(n, np.uint32)
+        self._drawing: Future[None] | None = None
+
+    def exchange(self, spent: Array, epoch: int, is_last: bool) -> Array:
+        """This epoch's order, for the last one's."""
+        if self._drawing is None or self._drawing.cancel():
+            self._draw(epoch, self._pool, self._spare)
+        else:
+            self._drawing.result()
+        order, self._spare = self._spare, spent
+        self._drawing = None if is_last else in_background(functools.partial(self._draw, epoch + 1, self._pool, spent))
+        return order
+
+
 class StochasticDescent(Textbook):
     name = method = "sgd"
     objective: LinearObjective
@@ -110,7 +135,7 @@ class StochasticDescent(Textbook):
         self._sampling, order = _first_order(options, rows, self._pool)
         batch = int(min(options.batch_size or 1, len(order)))
         self._draws = make_draws(rows, objective.target, moments.count / moments.total, order, batch)
-        self._stepper = choose_stepper(rows.X, options, objective.problem.penalty, objective.k, batch)
+        self._stepper = choose_stepper(rows.X, self._draws, options, objective.problem.penalty, objective.k)
         self.steps_per_epoch = -(-len(order) // batch)
         self.budget = 1000 if len(order) <= 10_000 else 100
         if options.replays:
@@ -121,6 +146,9 @@ class StochasticDescent(Textbook):
             step_seconds += self.updates.state.theta.size * 1e-9
         burst = 1 + int(BURST_SECONDS / step_seconds)
         self._burst = 4 * (burst // 4) or burst  # whole groups of four, so that bursts do not change the rounding
+        self._orders = None
+        if self._sampling != GIVEN and len(order) >= _LEAST_DRAWN_AHEAD and thread_count(rows.n_jobs) > 1:
+            self._orders = _OrdersAhead(self._sampling, self._key, self._pool, len(order))
 
         self._place = np.array([self.epochs, 0, self.steps])
         self._running_loss = np.zeros(1)
@@ -151,11 +179,18 @@ class StochasticDescent(Textbook):
         if not self.steps_into_epoch:
             self.keep_fallback()
         steps = min(steps, self._burst)
+        sampling = self._sampling
+        if self._orders:
+            if not self.steps_into_epoch:
+                order = self._orders.exchange(self._draws.order, self.epochs, is_last=epochs == 1)
+                self._draws = self._draws._replace(order=order)
+            steps = min(steps, self.steps_per_epoch - self.steps_into_epoch)
+            sampling = GIVEN
         if self.convergence.tol is not None:
             epochs = min(epochs, self.next_test - self.epochs)
         objectives = np.empty(max(1, min(epochs, (self.steps_into_epoch + steps) // self.steps_per_epoch)))
         done = sgd.run_epochs(
-            self._stepper, self.updates.state, self._draws, self.objective.loss, self.updates.rule, self._sampling,
+            self._stepper, self.updates.state, self._draws, self.objective.loss, self.updates.rule, sampling,
             self._key, self._pool, self._place, self._running_loss, steps, self.ceiling, objectives,
         )  # fmt: skip
         self.epochs, position, self.steps = self._place.tolist()

@@ -13,7 +13,7 @@ from ..kernels import conditioned
 from ..kernels.passes import BLOCKS, DIAGONAL, GRADIENT
 from ..kernels.sampling import REPLACEMENT, SHUFFLE
 from ..kernels.simd import Array
-from ..linalg.preconditioners import Preconditioner
+from ..linalg.preconditioners import Cholesky, Preconditioner
 from ..model.options import Options
 from ..objectives.base import Point
 from ..objectives.glm import LinearObjective
@@ -35,10 +35,10 @@ def _first_epoch_with_hessian(objective: LinearObjective, is_spectral: bool) -> 
     p, shape = objective.p, objective.problem.shape
     gradient_seconds = shape.pass_seconds() + STEP_SECONDS
     if objective.is_quadratic and not is_spectral:
-        return (objective.cost(BLOCKS) + p * p * (p * 5e-12 + shape.n * 1e-11) / gradient_seconds - 4) / 8
+        return (shape.cost(BLOCKS) + p * p * (p * 5e-12 + shape.n * 1e-11) / gradient_seconds - 4) / 8
     if p > _MOST_REFACTORED:
         return math.inf
-    return (objective.cost(BLOCKS) + p * p * (1.4e-7 + p * 1e-10) / gradient_seconds - 4) / 2
+    return (shape.cost(BLOCKS) + p * p * (1.4e-7 + p * 1e-10) / gradient_seconds - 4) / 2
 
 
 class VarianceReduced(Iterative):
@@ -150,6 +150,8 @@ class VarianceReduced(Iterative):
             else:
                 self._preconditioner = objective.preconditioner(self._curved)
         is_exact = isinstance(objective, QuadraticObjective) and objective.measures_gap(point, self._preconditioner)
+        if objective.is_quadratic and not isinstance(objective, QuadraticObjective):  # its passes cancel nothing
+            is_exact = isinstance(self._preconditioner, Cholesky) and self._preconditioner.is_sound
         self.status = self.convergence.verdict_by_gradient(point, self._preconditioner, is_exact)
 
     def _theta(self) -> Array:

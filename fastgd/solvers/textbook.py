@@ -1,6 +1,7 @@
 """What gd, sgd and `partial_fit` share under a numeric rate: the iterate in the user's units, and when to test it."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,9 +17,16 @@ from .base import Checkpoint
 from .convergence import ConvergenceTest, Iterative
 from .status import Status
 
+PER_PARAMETER = ("iterate", "squares")  # the entries of a checkpoint whose last axis is the parameters'
+
 # Times the starting objective, past which a run has blown up.
 _IN_FLIGHT = 1e12
 _AT_THE_END = 1e4
+
+
+def map_parameters(saved: Checkpoint, change: Callable[[Array], Array]) -> Checkpoint:
+    """The checkpoint for other columns. A tuning-free solver's stays as it is: its fingerprint tells if it holds."""
+    return saved | {name: change(saved[name]) for name in PER_PARAMETER if name in saved}
 
 
 def _make_optimizer(options: Options, earlier_steps: int) -> Optimizer:

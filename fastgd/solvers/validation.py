@@ -49,7 +49,7 @@ def held_out_loss(problem: Problem, options: Options) -> Callable[[list[Family],
 
 def _read(X: object, y: Array, problem: Problem, options: Options) -> tuple[Rows, Array | None]:
     description = problem.description
-    if np.ndim(options.offset):
+    if options.offset is not None and np.ndim(options.offset):
         raise ValueError("an array given as offset is for the training rows alone; name a column of both frames")
     weights = options.sample_weight if isinstance(options.sample_weight, str) else None
     options = replace(options, cluster=None)

@@ -110,8 +110,16 @@ def table(n, rng):
     return frame, y.to_numpy()
 
 
-@pytest.mark.parametrize("alpha", [0.0, 0.01])
-@pytest.mark.parametrize(("name", "tolerance"), [("moments", 1e-9), ("newton", 0.03)])
+@pytest.mark.parametrize(
+    ("name", "tolerance", "alpha"),
+    [
+        ("moments", 1e-9, 0.0),
+        ("moments", 1e-9, 0.01),
+        ("newton", 0.03, 0.0),
+        ("newton", 0.03, 0.01),
+        ("leader", 0.25, 0.01),
+    ],
+)
 def test_levels_and_gaps_that_come_late(name, tolerance, alpha, rng):
     frame, y = table(7500, rng)
     model = clone(LEARNERS[name]).set_params(alpha=alpha, missing="fill")

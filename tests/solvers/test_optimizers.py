@@ -142,6 +142,25 @@ def test_tuning_free_sgd_whitens_nearly_square_data(p, alpha):
     assert_same(fastgd.fit(X, y, resume=first, max_steps=100), found, 1e-8)
 
 
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_minimize_takes_the_same_steps(optimizer):
+    X, y, _ = problem(30, 3)
+    options = optimizer | {"learning_rate": 0.05, "decay": 0.1, "max_iter": 20, "tol": None}
+    found = fastgd.minimize(
+        lambda w: np.mean((X @ w - y) ** 2) / 2, np.zeros(3), grad=lambda w: X.T @ (X @ w - y) / 30, **options
+    )
+    assert_allclose(found.x, reference.fit(X, y, fit_intercept=False, **options).coef, atol=1e-9)
+
+
+@pytest.mark.parametrize("n", [99_999, 100_000])
+def test_orders_drawn_by_a_second_thread_change_nothing(n):
+    X, y, _ = problem(n, 2)
+    options = {"solver": "sgd", "learning_rate": 1e-3, "tol": None, "random_state": 0}
+    alone = fastgd.fit(X, y, max_iter=3, n_jobs=1, **options)
+    first = fastgd.fit(X, y, max_steps=n + 400, n_jobs=2, **options)
+    assert_same(fastgd.fit(X, y, resume=first, max_steps=2 * n - 400, n_jobs=2), alone, 1e-12)
+
+
 @pytest.mark.parametrize("method", [{"solver": "sgd"}, {"solver": "gd"}, {"solver": "lbfgs"}, {"solver": "newton"}])
 @pytest.mark.parametrize("kind", ["squared_error", "binary", "poisson", "huber"])
 @pytest.mark.parametrize("scale", [1e-4, 1e4])

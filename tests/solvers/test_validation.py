@@ -77,3 +77,15 @@ def test_early_stopping_records_the_column_and_takes_given_rows():
     assert given.n_rows == 60
     assert given.n_iter < 5000
     assert given.history["validation"].min() == pytest.approx(objective(X[60:], y[60:], given.coef, given.intercept))
+
+
+def test_early_stopping_holds_out_whole_clusters():
+    X, y, _ = problem(70, 2)
+    model = GDRegressor(early_stopping=True, validation_fraction=0.15, random_state=0, tol=None)
+    assert model.fit(X, y, cluster=np.arange(70) % 10).result_.n_rows == 56
+
+
+def test_early_stopping_on_a_kinked_loss_needs_a_numeric_rate():
+    X, y, _ = problem(70, 2)
+    with pytest.raises(ValueError, match="numeric learning_rate"):
+        GDRegressor(early_stopping=True, loss="quantile").fit(X, y)

@@ -204,7 +204,8 @@ class Learner:
         if count >= min(_NUISANCE_ROWS, 10 + self.n_rows // 4):
             weights, *lines = np.hstack(self.recent)
             share = min(1.0, 8 * weights.sum() / max(self.total, 1e-300))
-            self.revise_nuisances(weights, *np.split(np.array(lines), 2), share)
+            Y, scores = np.split(np.array(lines), 2)
+            self.revise_nuisances(weights, Y, scores, share)
             self.recent = []
 
     def row_order(self, n: int, default: str) -> Array:

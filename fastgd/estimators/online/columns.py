@@ -5,7 +5,7 @@ import numpy as np
 from ...data.matrices import Matrix, frozen
 from ...data.recoding import Recoding
 from ...kernels.layouts import CompressedRows
-from ...kernels.online import number_columns
+from ...kernels.online import forget_columns, number_columns
 from ...kernels.simd import Array
 
 
@@ -14,7 +14,7 @@ class Numbering:
 
     def __init__(self, p: int, columns: Array | None = None) -> None:
         self._numbers = np.zeros(p, np.uint32)
-        self._seen = np.empty(p, np.uint32)
+        self._seen = np.empty(0, np.uint32)
         self._count = 0
         if columns is not None:
             self.number(columns)
@@ -24,13 +24,15 @@ class Numbering:
         return self._seen[: self._count]
 
     def number(self, columns: Array) -> Array:
+        if (most := min(self._count + len(columns), len(self._numbers))) > len(self._seen):
+            self._seen = np.append(self.columns, np.empty(2 * most - self._count, np.uint32))
         out = np.empty(len(columns), np.uint32)
         columns = frozen(np.ascontiguousarray(columns, np.uint32))
         self._count = number_columns(columns, self._numbers, self._seen, self._count, out)
         return out
 
     def keep_first(self, count: int) -> None:
-        self._numbers[self.columns[count:]] = 0
+        forget_columns(self.columns[count:], self._numbers)
         self._count = count
 
     def spread(self, lines: Array, recoding: Recoding, extra: int = 0) -> Array:

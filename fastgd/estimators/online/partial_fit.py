@@ -40,6 +40,8 @@ def choose_learner(description: Description, options: Options, has_covariance: b
         raise ValueError("partial_fit cannot choose alpha by cross-validation; pass a number, or use fit")
     if options.validation is not None:
         raise ValueError("partial_fit has no epochs to validate; call score between batches, or use fit")
+    if options.asks_for_sandwich:
+        raise ValueError("cov_type and cluster need a second pass over the rows, which partial_fit lacks; use fit")
     if has_covariance and _is_exact(description, options):
         return MomentLearner
     for field in fields(InferenceOptions):
@@ -74,7 +76,7 @@ class History:
     def description(self) -> Description | None:
         """None until something is learnt."""
         latest = self._learner or self._fit
-        return latest and latest.description
+        return latest.description if latest else None
 
     def result(self) -> FitResult:
         result = self._learner.result() if self._learner else self._fit
@@ -86,7 +88,11 @@ class History:
         settings: Settings, half_life: float | None = None,
     ) -> None:  # fmt: skip
         """One more batch. The estimator passes the same `options` object for as long as its parameters are the same."""
-        learner, earlier = self._learner, self.description
+        learner = self._learner
+        is_plain = weights is None and half_life is None and options.offset is None
+        if is_plain and type(learner) is MomentLearner and learner.options is options and learner.took_plain_rows(X, y):
+            return
+        earlier = self.description
         rows = prepare_batch(X, y, weights, options, earlier)
         rows = rows if classes is None else rows.with_classes(classes)
         description = earlier or replace(rows.description, classes=classes)
@@ -142,7 +148,7 @@ def _is_same_model(first: Options, second: Options) -> bool:
 
 
 def _save_moments(moments: Moments | None) -> Document | None:
-    return moments and {field.name: getattr(moments, field.name) for field in fields(Moments)}
+    return {field.name: getattr(moments, field.name) for field in fields(Moments)} if moments else None
 
 
 def _has_outgrown(learner: Learner, p: int) -> bool:

@@ -15,12 +15,10 @@ from ...results.fit_result import FitResult
 from ...results.storage.values import Document
 from ...solvers.base import Checkpoint
 from ...solvers.sgd import EVERY_ROW, choose_stepper, make_draws
-from ...solvers.textbook import Updates
+from ...solvers.textbook import PER_PARAMETER, Updates, map_parameters
 from .base import Learner, total_weight
 from .columns import Numbering
 from .rows import recode_rows, restore_rows, save_rows, stacked
-
-_LINES = ("iterate", "squares")  # a checkpoint's entries that have a value for each parameter
 
 
 class TextbookLearner(Learner):
@@ -34,20 +32,23 @@ class TextbookLearner(Learner):
     saved = (*Learner.saved, "checkpoints", "short")
 
     def begin(self, fit: FitResult | None) -> None:
-        description = self.description
+        p = self.description.p
         self.short: Document | None = None  # those rows, and the steps and checkpoints before them
-        start = self.starting_parameters() if fit or self.options.has_bounds else None
-        if start is None:
-            self._numbering = Numbering(description.p)
-            self.checkpoints: list[Checkpoint] = [{}] * description.n_targets
+        self.checkpoints: list[Checkpoint] = [{}] * self.description.n_targets
+        self._numbering = Numbering(p, np.arange(p) if self.options.has_bounds else None)
+        if fit is None:
             return
-        self._numbering = Numbering(description.p, np.arange(description.p))
-        self.checkpoints = [
-            {"iterate": np.array([theta, 0 * theta, 0 * theta])} for theta in np.split(start, description.n_targets)
-        ]
-        if fit and self.options.fit_intercept == fit.settings.get("fit_intercept", True):
-            own = [saved for saved in fit.checkpoint if "iterate" in saved]
-            self.checkpoints = own if len(own) == description.n_targets else self.checkpoints
+        checkpoints = fit.checkpoint
+        if not checkpoints or any("iterate" not in saved for saved in checkpoints):
+            starts = np.split(self.starting_parameters(), self.description.n_targets)
+            checkpoints = [{"iterate": np.array([theta, 0 * theta, 0 * theta])} for theta in starts]
+        is_used = np.full(p, self.description.layout.is_dense)
+        for saved in checkpoints:
+            for name in PER_PARAMETER:
+                is_used |= np.any(saved[name].reshape(-1, p + 1)[:, :-1], axis=0) if name in saved else False
+        self._numbering.number(np.flatnonzero(is_used))
+        places = np.append(self._numbering.columns.astype(np.intp), p)
+        self.checkpoints = [map_parameters(saved, lambda lines: lines[..., places]) for saved in checkpoints]
         self.start = None
 
     def learn(self, rows: Rows, fade: float) -> None:
@@ -93,7 +94,7 @@ class TextbookLearner(Learner):
     def _updates(self, saved: Checkpoint) -> Updates:
         columns = self._numbering.columns
         k = self.description.n_scores
-        saved = saved | {name: _widened(saved[name], len(columns)) for name in _LINES if name in saved}
+        saved = map_parameters(saved, lambda lines: _widened(lines, len(columns)))
         penalty = self.penalty(columns).on_parameters(k)
         return Updates(self.options, penalty, np.zeros((k, len(columns) + 1)), self.steps, saved)
 
@@ -104,8 +105,8 @@ class TextbookLearner(Learner):
         objective = np.empty(1)
         for target, (family, saved) in enumerate(zip(self.families(), self.checkpoints)):
             updates = self._updates(saved)
-            stepper = choose_stepper(rows.X, self.options, penalty, self.description.n_scores, batch)
             draws = make_draws(rows, target, unit, order, batch)
+            stepper = choose_stepper(rows.X, draws, self.options, penalty, self.description.n_scores)
             place = np.array([0, 0, self.steps])
             sgd.run_epochs(
                 stepper, updates.state, draws, self.description.kernel_loss(family), updates.rule, GIVEN, 0,
@@ -113,7 +114,7 @@ class TextbookLearner(Learner):
             )  # fmt: skip
             self.mean_loss += objective.item()
             if not (self.mean_loss < 1e200 and np.isfinite(updates.state.theta).all()):
-                raise Diverged
+                raise _Diverged
             checkpoints.append(updates.save(updates.state, int(place[sgd.STEPS])))
         self.checkpoints = checkpoints
         self.steps = int(place[sgd.STEPS])
@@ -125,7 +126,7 @@ class TextbookLearner(Learner):
             )
         try:
             super().update(rows, None)
-        except Diverged:
+        except _Diverged:
             rate = float(self.options.learning_rate)
             message = f"the run diverged at learning_rate={rate:g}; try {rate / 10:g}, or 'auto'"
             raise DivergenceError(message, self.result(), rate / 10) from None
@@ -142,8 +143,7 @@ class TextbookLearner(Learner):
     def recode(self, recoding: Recoding) -> None:
         def recoded(checkpoints: list[Checkpoint]) -> list[Checkpoint]:
             return [
-                saved | {name: self._numbering.spread(saved[name], recoding, 1) for name in _LINES if name in saved}
-                for saved in checkpoints
+                map_parameters(one, lambda lines: self._numbering.spread(lines, recoding, 1)) for one in checkpoints
             ]
 
         self.checkpoints = recoded(self.checkpoints)
@@ -161,7 +161,7 @@ class TextbookLearner(Learner):
         self._numbering = Numbering(self.description.p, state["columns"])
 
 
-class Diverged(Exception):
+class _Diverged(Exception):
     pass
 
 

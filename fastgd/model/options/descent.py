@@ -1,15 +1,12 @@
 """The options of gradient descent."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .fields import Changed, amount, choice, count, flag, is_positive, is_real, option
-
-if TYPE_CHECKING:  # early stopping passes rows that are already checked
-    from ...data.rows import Rows
 
 OPTIMIZERS = ("plain", "nesterov", "adagrad", "rmsprop", "adam")
 SAMPLINGS = ("shuffle", "replacement", "cyclic")
@@ -37,7 +34,7 @@ class DescentOptions:
         f"one of {', '.join(map(repr, SAMPLINGS))}, or an array of row indices",
         lambda v: v in SAMPLINGS if isinstance(v, str) else np.ndim(v) == 1,
     )
-    validation: tuple[object, ArrayLike] | Rows | None = option(
+    validation: Any = option(  # early stopping sets checked `Rows`, which lie in a higher layer
         None,
         "held-out rows, whose loss after each epoch goes into the history",
         "a pair (X, y)",
