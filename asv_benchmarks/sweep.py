@@ -1,4 +1,4 @@
-"""Time every interface beside scikit-learn on many shapes: `python -m asv_benchmarks.sweep [WORD ...]`.
+"""Time every interface beside scikit-learn or statsmodels on many shapes: `python -m asv_benchmarks.sweep [WORD ...]`.
 
 Rows come worst ratio first. Peers run at their defaults. One that is quicker but ends above fastgd's objective is
 timed again, with as many iterations as it needs to match it.
@@ -9,8 +9,6 @@ import io
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -26,8 +24,10 @@ import fastgd
 from fastgd.cli import main as command_line
 
 from .benchmarks.datasets import correlated, flights_frame, grouped, skewed_sparse
-from .benchmarks.workload import objective_of
-from .compare import NEAR_ENOUGH, best_seconds, duration
+from .benchmarks.timing import best_seconds
+from .benchmarks.workload import Pair, objective_of
+from .compare import NEAR_ENOUGH, duration
+from .sweep_jobs import job_cases
 
 SHAPES = [(20, 1), (20, 3), (300, 7), (3000, 2), (3000, 33), (30_000, 17), (30_000, 130), (300_000, 1), (300_000, 33)]
 SHAPES += [(6000, 600), (6000, 3000), (1_000_000, 3), (10_000_000, 3), (200, 3000), (1500, 6000)]
@@ -36,21 +36,13 @@ CLOSE = 1.3  # a ratio under which a busy moment could decide it, so both sides 
 PATIENCE = 3  # times fastgd's time, after which a peer is given up on
 
 
-@dataclass
-class Pair:
-    ours: Callable
-    theirs: Callable  # where there is an objective, a partial of an estimator's fit
-    objective: Callable | None = None  # of either side's model
-    repeats: float = 1.0  # of the peer's call, to do the same work
-
-
 def models(n):
     """For each: the kind of target, fastgd's options, and the peer."""
     return {
         "least squares": ("linear", {}, sk.LinearRegression()),
         "ridge": ("linear", {"alpha": 0.01}, sk.Ridge(0.01 * n)),
         "lasso": ("linear", {"alpha": 0.03, "l1_ratio": 1}, sk.Lasso(0.03)),
-        "logistic": ("binary", {"loss": "log_loss", "alpha": 1e-3}, sk.LogisticRegression(C=1e3 / n)),
+        "logistic": ("binary", {"loss": "log_loss", "alpha": 1e-3}, sk.LogisticRegression(alpha=1e-3 * n)),
         "poisson": ("counts", {"loss": "poisson", "alpha": 1e-3}, sk.PoissonRegressor(alpha=1e-3)),
         "huber": ("linear", {"loss": "huber", "alpha": 1e-3}, sk.HuberRegressor()),
         "sgd": ("linear", {"solver": "sgd", "alpha": 1e-4, "random_state": 0}, sk.SGDRegressor(random_state=0)),
@@ -204,7 +196,8 @@ def measure(name, pair):
     if pair.objective:
         reached, theirs = pair.objective(ours), pair.objective(theirs)
         goal = reached * (1 + NEAR_ENOUGH)
-        matched = ratio_at_same_objective(pair, goal, seconds) if ratio < 1 and theirs > goal else ""
+        can_go_on = hasattr(getattr(getattr(pair.theirs, "func", None), "__self__", None), "n_iter_")
+        matched = ratio_at_same_objective(pair, goal, seconds) if ratio < 1 and theirs > goal and can_go_on else ""
         objectives = [f"{reached:.6g}", f"{theirs:.6g}", matched]
     cells = name, duration(seconds), objectives[0], duration(peer * pair.repeats), objectives[1], f"{ratio:.2f}"
     return ratio, f"| {' | '.join([*cells, objectives[2]])} |"
@@ -215,12 +208,12 @@ def main(words):
     warnings.simplefilter("always", fastgd.ConvergenceWarning)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        for name, build in (*fit_cases(), *interface_cases(folder)):
+        for name, build in (*fit_cases(), *interface_cases(folder), *job_cases()):
             if not words or any(word in name for word in words):
                 rows.append(measure(name, build()))
                 print(rows[-1][1], file=sys.stderr, flush=True)
     print(
-        "| Call | fastgd | Objective | scikit-learn | Objective | Ratio | At the same objective |",
+        "| Call | fastgd | Objective | Peer | Objective | Ratio | At the same objective |",
         "|---" * 7 + "|",
         sep="\n",
     )

@@ -21,6 +21,16 @@ def objective_of(fitted, X, y, loss="squared_error", alpha=0, l1_ratio=0, huber_
 
 
 @dataclass
+class Pair:
+    """A call and a peer's, for the sweep."""
+
+    ours: Callable
+    theirs: Callable  # a partial of an estimator's fit can be given more iterations
+    objective: Callable | None = None  # of either side's model
+    repeats: float = 1.0  # of the peer's call, to do the same work
+
+
+@dataclass
 class Workload:
     """A contender takes the data and returns the call to time."""
 

@@ -109,7 +109,7 @@ def pyfixest(X, y):
 def one_hot_logistic(solver, alpha, X, y):
     def run():
         matrix = indicators(X, drops_first=False)
-        model = LogisticRegression(C=1 / (alpha * len(y)), solver=solver, max_iter=1000).fit(matrix, y)
+        model = LogisticRegression(alpha=alpha * len(y), solver=solver, max_iter=1000).fit(matrix, y)
         return SimpleNamespace(coef=model.coef_, intercept=model.intercept_)
 
     return run
