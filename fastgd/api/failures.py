@@ -12,6 +12,7 @@ from ..solvers.stability import stable_rate
 from ..solvers.status import Status
 
 _MOST_NAMES = 5
+_LARGE_OFFSET = 30  # the logarithm of more than any exposure
 
 
 def divergence(outcome: Outcome, options: Options, result: FitResult) -> DivergenceError:
@@ -50,7 +51,9 @@ def shortfall(outcome: Outcome, options: Options) -> str:
             advice = "rounding allows no further progress; some columns may be nearly collinear"
         case _:
             advice = "raise max_iter" + ("" if options.learning_rate == "auto" else ", or use learning_rate='auto'")
-    if family.separation and not options.is_penalised:
+    if outcome.problem.description.has_offset and abs(outcome.problem.moments.mean_offset) > _LARGE_OFFSET:
+        advice = "the offset is large: it is added to the score, so an exposure needs its logarithm"
+    elif family.separation and not options.is_penalised:
         advice += "; if the rows are separable there is no optimum without a penalty (alpha)"
     return (
         f"{outcome.solver.name} did not converge: it stopped short of the optimum after {outcome.trace.n_iter:,} "
@@ -59,15 +62,16 @@ def shortfall(outcome: Outcome, options: Options) -> str:
 
 
 def _culprits(outcome: Outcome, separation: Separation) -> list[str]:
-    """The levels that only separated rows have or, failing those, the columns that run off."""
+    """The levels that only separated rows have, and the other columns that run off."""
     description, rest = outcome.problem.description, separation.rest.moments
     if not rest.count:
         return []
-    if description.schema and (levels := description.schema.absent_levels(rest.mean)):
-        return levels
+    levels = description.schema.absent_levels(rest.mean) if description.schema else []
     reach = np.abs(separation.direction[:-1]) * np.sqrt(outcome.problem.moments.variance[: description.p])
-    names = description.feature_names
-    return [names[j] for j in np.flatnonzero(reach > 1e-3 * reach.max())]
+    runs_off, names = reach > 1e-3 * reach.max(), description.feature_names
+    for column in description.schema.categories if description.schema and levels else ():
+        runs_off[column.features] = False  # they all do, if the reference level is separated
+    return [names[j] for j in np.flatnonzero(runs_off)] + levels
 
 
 def _listed(names: list[str]) -> str:

@@ -31,6 +31,7 @@ lazy from ..solvers.folds import read_folds
 lazy from ..solvers.sgd import check_replay
 lazy from ..solvers.validation import held_out_loss
 lazy from .failures import divergence, shortfall
+lazy from .occupied import fit_occupied
 lazy from .path import fit_cross_validated
 
 type Complain = Callable[[str], None]
@@ -111,6 +112,8 @@ def fit_source(source: Source, options: Options, settings: Settings, complain: C
         return fit_cross_validated(source, options, settings, complain)
     if outcome := solve_small(source, options):
         return build_result(outcome, options, settings)
+    if not source.description.layout.is_dense and (result := fit_occupied(source, options, settings, complain)):
+        return result
     return fit_problem(prepare_problem(source, options), options, settings, complain)
 
 

@@ -188,6 +188,8 @@ def _read_beside(
 ) -> _Beside:
     if y is None:
         raise TypeError("y must be an array of targets, not None")
+    if isinstance(y, str):
+        raise TypeError(f"y must hold the targets, not a name; pass X[{y!r}], and leave that column out of X")
     y = aligned(y, index, "y")
     family = options.family
     classes = None

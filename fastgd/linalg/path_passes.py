@@ -71,7 +71,9 @@ def combine_many(rows: Rows, amounts: Array, shift: Array) -> Array:
     def by_columns(spans: Spans) -> None:
         scratch = aligned_zeros(path.GROUP, path.PANEL)
         for first, last in spans:
-            path.combine_long_rows(X.layout, shift, amounts, 0, X.n, first * LANES, min(last * LANES, X.p), scratch, out)
+            path.combine_long_rows(
+                X.layout, shift, amounts, 0, X.n, first * LANES, min(last * LANES, X.p), scratch, out
+            )
 
     if type(X.layout) is RowMajor and X.p > 8 * X.n:  # the threads' parts would take long to add up
         out = aligned_zeros(*shape)

@@ -92,7 +92,9 @@ class PathResult(storage.Model):
         nearest = float(self.alphas[k])
         if abs(nearest - alpha) <= 1e-12 * alpha:
             objective, converged = float(self.objectives[k]), bool(self.converged[k])
-            return self.first.at_point(self.parameters[k].copy(), objective, self.losses[k].tolist(), converged, nearest)
+            return self.first.at_point(
+                self.parameters[k].copy(), objective, self.losses[k].tolist(), converged, nearest
+            )
         if self.refit is None:
             raise ValueError(
                 f"alpha={alpha!r} is not on this path, whose data is not at hand; the nearest is {nearest!r}, "

@@ -152,7 +152,7 @@ def test_demo(cli):
     printed = cli.output("demo", "--plot", "pictures")
     for text in "141 of 150", "146 of 150", "45.0738", "41.5135", "5.368e-05", "( 0.6000, -0.4000)":
         assert text in printed
-    assert len(list(Path("pictures").glob("*.png"))) == 5
+    assert len(list(Path("pictures").glob("*.png"))) == 6
 
 
 def test_a_missing_extra_is_one_line(tmp_path):

@@ -30,6 +30,7 @@ _FROM_SCIKIT_LEARN: dict[tuple[str, str | None], str] = {
     ("loss", "epsilon_insensitive"): "use loss='huber' for a robust fit",
     ("penalty", None): "use l1_ratio: 0 for 'l2', 1 for 'l1', between them for 'elasticnet'; alpha=0 for none",
     ("half_life", None): "it belongs to the estimators; or pass sample_weight",
+    ("weights", None): "use sample_weight",
     ("eta0", None): "use learning_rate",
     ("power_t", None): "use decay",
     ("epsilon", None): "use huber_delta",

@@ -111,12 +111,12 @@ def _key_ranges(rows: Rows, features: slice) -> _KeyRanges:
     return ranges
 
 
-def nested_parameters(source: Source, n_clusters: int) -> int:
-    """Those of the categories whose every level lies within one cluster, which cost clustered errors no freedom."""
-    schema, count = source.description.schema, 0
+def nested_categories(source: Source, n_clusters: int) -> list[tuple[slice, int]]:
+    """The features, and the count of levels, of each category whose every level lies within one cluster."""
+    schema, found = source.description.schema, []
     for column in schema.categories if schema else ():
         if column.n_levels >= n_clusters:
             ranges = source.reduce(_key_ranges, column.features)
             if (ranges.low >= ranges.high).all(axis=1).any():
-                count += int((ranges.low[0] <= ranges.high[0]).sum()) - 1
-    return count
+                found.append((column.features, int((ranges.low[0] <= ranges.high[0]).sum())))
+    return found

@@ -35,6 +35,8 @@ def why_none(result: FitResult, estimates: Estimates) -> str:
         return "no errors are worked out for the levels of a large category"
     if any(covariance.root is None for covariance in estimates.covariances):
         return "this model has no covariance (a saved one keeps none if it is large, or was saved by fastgd 0.1)"
+    if any(covariance.has_nested_levels for covariance in estimates.covariances):
+        return "levels that each lie within one cluster have no clustered errors"
     return ""
 
 
@@ -50,6 +52,8 @@ def _variances(design: Design, root: Array, null: Array | None) -> Array:
         variances += np.einsum("ij,ij->i", scores, scores)
     for scores in () if null is None else _scores_under(design, null):
         variances[(np.abs(scores) > 1).any(axis=1)] = np.nan
+    for unseen in design.unseen:  # a typical level's error is not that of an unknown one
+        variances[unseen.rows] = np.nan
     return variances
 
 
@@ -81,7 +85,8 @@ def intervals_of(result: FitResult, design: Design, level: float, is_of_observat
         variances[:, target] = estimates.scales[target] * _variances(design, covariance.root, covariance.null)
     if count := int((np.isnan(variances) & ~np.isnan(scores)).any(axis=1).sum()):
         warn(
-            f"{count:,} of {design.n:,} intervals are missing: they rest on coefficients that are not estimable",
+            f"{count:,} of {design.n:,} intervals are missing: they rest on unseen levels, or on coefficients that "
+            "are not estimable",
             UserWarning,
         )
     if is_of_observation:

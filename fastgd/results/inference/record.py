@@ -42,6 +42,11 @@ class Covariance:
         return Covariance(np.full(size, np.nan), aliased)
 
     @property
+    def has_nested_levels(self) -> bool:
+        """Whether some levels have no errors because each lies within one cluster."""
+        return self.root is not None and bool(np.isnan(self.root).any())
+
+    @property
     def positions(self) -> Array:
         """Of the parameters that `root` covers."""
         return np.arange(len(self.errors)) if self.covered is None else self.covered

@@ -4,7 +4,7 @@ A row's *influence* is its gradient times the inverse's root. Where the columns 
 the gradients, and the root is applied to the sums; otherwise it is applied to each row.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +12,12 @@ import numpy as np
 from ...data.matrices import Matrix
 from ...data.rows import Description, Rows, mapped
 from ...kernels import normal_equations, passes, sandwich
+from ...kernels.normal_equations import EPSILON
 from ...kernels.simd import LANES, Array, aligned_zeros, padded
 from ...kernels.threads import Spans, over_rows
 from ...limits import require_memory
 from ...model.options.inference import LEVERAGE_POWERS
-from .clusters import ClusterSums, add_by_code, nested_parameters, number_cells, with_integer_keys
+from .clusters import ClusterSums, add_by_code, nested_categories, number_cells, with_integer_keys
 from .information import Optimum, Unavailable, weighted_products
 from .inverse import Inverse
 from .terms import Fitted, reweighted, shifted
@@ -37,6 +38,7 @@ class _Meat:
     are_frequencies: bool
     leverage_power: int
     total_weight: float
+    root: Array | None  # of the inverse, in terms of the influence values, unless those are whitened
 
     def is_compiled(self, layout: Matrix | type[Matrix]) -> bool:
         return self.is_summable and layout.is_dense and self.fitted.family.is_smooth
@@ -151,13 +153,15 @@ def _meat(
     n_scores = max(problem.description.n_scores - 1, 1)
     is_summable = inverse.condition < _WORST_CONDITION and n_scores == 1 and not leverage_power
     lines = bread = inverse.root
+    root = None
     if inverse.lines is not None and not (is_summable or leverage_power):
         lines = inverse.lines()
         sizes = np.sqrt(np.einsum("ij,ij->j", inverse.root, inverse.root))
         sizes[sizes == 0] = 1.0
         lines, bread = lines / sizes[: len(lines), None], np.diag(sizes)[: len(lines)]
+        root = (inverse.root / sizes)[:, : len(lines)]
     by_score = np.array([shifted(part, fitted.shift) for part in np.split(lines, n_scores, axis=1)])
-    return _Meat(fitted, by_score, is_summable, are_frequencies, leverage_power, total), bread / total
+    return _Meat(fitted, by_score, is_summable, are_frequencies, leverage_power, total, root), bread / total
 
 
 def _square_root(matrix: Array) -> Array:
@@ -165,6 +169,23 @@ def _square_root(matrix: Array) -> Array:
     order = np.argsort(-np.abs(matrix.diagonal()))  # with the largest first, the smallest keep their digits
     values, vectors = np.linalg.eigh(matrix[np.ix_(order, order)])
     return (np.sqrt(np.maximum(values, 0.0)) * vectors[np.argsort(order)]).T
+
+
+def _without_blind_spots(products: Array, meat: _Meat, inverse: Inverse, typical: Callable[[Array], Array]) -> Array:
+    """A row or cluster that alone decides a parameter has no residual along it, which would pass for certainty.
+
+    Once the products are whitened, such a direction takes a `typical` variance of the others.
+    """
+    if not len(products):
+        return products
+    whitening = None if meat.root is None else np.linalg.pinv(meat.root)
+    values, vectors = np.linalg.eigh(products if whitening is None else whitening.T @ products @ whitening)
+    growth = min(inverse.condition, _WORST_CONDITION) if meat.is_summable or whitening is not None else 1.0
+    is_blind = values < 64 * EPSILON * max(growth, len(values)) * values[-1]
+    if is_blind.all() or not is_blind.any():
+        return products
+    blind = vectors[:, is_blind] if meat.root is None else meat.root.T @ vectors[:, is_blind]
+    return products + typical(values[~is_blind]) * blind @ blind.T
 
 
 def _clipped(covariance: Array, description: Description, covered: Array | None) -> Array:
@@ -203,7 +224,7 @@ def robust_root(
     else:
         products = problem.source.reduce(meat.products)
     factor = n / max(n - inverse.rank, 1) if cov_type == "HC1" else 1.0
-    return _square_root(factor * products) @ bread
+    return _square_root(factor * _without_blind_spots(products, meat, inverse, np.mean)) @ bread
 
 
 def clustered_root(
@@ -219,13 +240,25 @@ def clustered_root(
     if (fewest := min(counts)) < 2:
         raise Unavailable("all the rows lie in one cluster", inverse.aliased)
     factor = fewest / (fewest - 1)
+    nested, n_scores = nested_categories(source, fewest), max(problem.description.n_scores - 1, 1)
     if cov_type != "HC0":
-        nested = nested_parameters(source, fewest) * max(problem.description.n_scores - 1, 1)
-        factor *= (n - 1) / max(n - inverse.rank + nested, 1)
+        uncounted = n_scores * sum(n_levels - 1 for _, n_levels in nested)
+        factor *= (n - 1) / max(n - inverse.rank + uncounted, 1)
     products = factor * np.sum([totals.T @ totals for totals in ways], axis=0)
+    is_indefinite = False
     if len(ways) == 2:
         products -= factor * (cells.totals.T @ cells.totals)
         values = np.linalg.eigvalsh(products)
-        if len(values) and values[0] < -1e-10 * values[-1]:  # the published rule clips in the user's own units
-            return _clipped(bread.T @ products @ bread, problem.description, inverse.covered), counts
-    return _square_root(products) @ bread, counts
+        is_indefinite = len(values) > 0 and values[0] < -1e-10 * values[-1]
+    if is_indefinite:
+        root = _clipped(bread.T @ products @ bread, problem.description, inverse.covered)
+    elif fewest > len(products):  # with fewer clusters some directions are bound to be empty
+        root = _square_root(_without_blind_spots(products, meat, inverse, np.max)) @ bread
+    else:
+        root = _square_root(products) @ bread
+    if nested:  # a level's residuals sum to zero within its cluster, so they say nothing of its error
+        is_unknown = np.append(np.zeros(problem.description.p, bool), problem.has_intercept)
+        for features, _ in nested:
+            is_unknown[features] = True
+        root[:, np.tile(is_unknown, n_scores) if inverse.covered is None else is_unknown[inverse.covered]] = np.nan
+    return root, counts

@@ -86,6 +86,8 @@ def _errors(result: FitResult, estimates: Estimates, level: float) -> list[str]:
         notes.append(_WEIGHTS[inference.weights])
     if counts and min(counts) < _FEW_CLUSTERS:
         notes.append(f"With only {min(counts)} clusters these errors are rough, and tend to be too small.")
+    if estimates.covariances[0].has_nested_levels:
+        notes.append("Levels that each lie within one cluster have no clustered errors, nor then has the intercept.")
     if inference.optimum is not None:
         notes.append(f"The table is of the optimum, which {result.solver} stopped short of; a smaller tol gets nearer.")
     if not estimates.covariances[0].is_rank_exact:
