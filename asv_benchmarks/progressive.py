@@ -81,7 +81,7 @@ def by_river(X, y):
         part = slice(start, start + BATCH)
         rows = pd.DataFrame(X[part])
         if start:
-            out[part] = model.predict_proba_many(rows)[[False, True]]
+            out[part] = model.predict_proba_many(rows).sort_index(axis=1)
         model.learn_many(rows, pd.Series(y[part] == 1))
     return out
 
