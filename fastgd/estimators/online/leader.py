@@ -23,7 +23,7 @@ from .records import COUNT, ITERATE, MEAN, ROOTS, Records
 _PRIOR = 0.5
 _MEMORY = 0.05
 
-_MEAN_PRIOR = 0.5  # of the iterate's
+_MEAN_PRIOR = 0.25  # of the iterate's
 _MEAN_SHARE = 2 / 3  # of the rows' weight, when each counts by the root of its place
 
 
