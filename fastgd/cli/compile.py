@@ -46,6 +46,9 @@ def run(losses: list[str], layouts: list[str]) -> None:
         for shape in _SHAPES:
             X = np.random.default_rng(0).standard_normal(shape)
             _fit_each_way(LAYOUTS[layout](X), _targets(X, loss), loss)
+            if shape != _SHAPES[-1]:  # collinear columns have kernels of their own
+                X[:, -1] = X[:, 0]
+                _fit_each_way(LAYOUTS[layout](X), _targets(X, loss), loss)
         print(f"{loss}, {layout}: {time.perf_counter() - began:.1f} s", flush=True)
 
 

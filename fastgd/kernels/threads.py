@@ -61,7 +61,10 @@ if hasattr(os, "register_at_fork"):
 @functools.cache
 def _cpu_quota() -> int:
     """joblib reads a container's quota, which the standard library does not."""
-    return joblib.cpu_count()
+    try:
+        return joblib.cpu_count()
+    except RuntimeError:  # it cannot be imported once the main thread has ended
+        return os.cpu_count() or 1
 
 
 def thread_count(n_jobs: int | None) -> int:

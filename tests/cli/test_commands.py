@@ -185,6 +185,6 @@ with event.install_recorder("numba:compile") as compiled:
     for rows in X, X[:50]:
         for penalty in {}, {"alpha": 1e-3, "l1_ratio": 0.5}:
             fastgd.fit(rows, rows.sum(axis=1) ** 2, **penalty).predict(rows)
-print(len(compiled.buffer))
+print(*(event.data["dispatcher"].__name__ for _, event in compiled.buffer if event.is_start))
 """
-    assert run_python(code) == "0"
+    assert run_python(code) == ""

@@ -26,7 +26,7 @@ def gap_bound(X, y, result, weights, alpha, has_intercept):
     X = X.toarray() if sparse.issparse(X) else X.astype(float)
     coef = np.atleast_2d(result.coef).T
     Y = y[:, None] if coef.shape[1] == 1 else np.eye(coef.shape[1])[y]
-    slopes = reference.loss_slopes(result.loss, Y, X @ coef + result.intercept, result.huber_delta)
+    slopes = reference.losses.loss_slopes(result.loss, Y, X @ coef + result.intercept, result.huber_delta)
     slopes *= weights[:, None] / weights.sum()
     gradient = (X - has_intercept * X.mean(axis=0)).T @ slopes + alpha * coef
     return (gradient**2).sum() / (2 * alpha * result.objective), has_intercept * np.abs(slopes.sum(axis=0)).max()
@@ -62,9 +62,10 @@ def test_starts_and_resumes_in_the_span_of_the_rows(solver):
     assert_same(fastgd.fit(X + 3, y, resume=two, max_iter=3), five)
 
 
-def test_a_slow_run_is_not_taken_for_a_stalled_one():
+def test_a_slow_run_is_not_taken_for_a_stalled_one(monkeypatch):
     """A stream leaves L-BFGS on the columns as given, where it needs hundreds of epochs."""
     X, y, loss = problem(150, 2500, "poisson")
+    monkeypatch.setattr("fastgd.data.stream._MOST_GATHERED", 0)
     result = fastgd.fit_stream([(X, y)], alpha=1e-4, **loss)
     assert result.converged and result.n_iter > 200
 
@@ -82,7 +83,7 @@ def test_wide_data_needs_no_square_matrix(kind, l1_ratio, rng):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 8 * X.shape[1] * (60 if X is scattered else 600)
-        slopes = reference.loss_slopes(loss["loss"], y[:, None], (X @ result.coef + result.intercept)[:, None], 0)[:, 0]
+        slopes = reference.losses.loss_slopes(loss["loss"], y[:, None], (X @ result.coef + result.intercept)[:, None], 0)[:, 0]
         gradient = X.T @ slopes / 60 + 0.02 * (1 - l1_ratio) * result.coef
         excess = np.where(
             result.coef,

@@ -137,5 +137,5 @@ def test_more_columns_than_rows(shape, alpha, fit_intercept, rng):
 
 
 def test_the_reference_stands_alone():
-    code = "import sys, fastgd.reference; print([m for m in sys.modules if m.startswith(('numba', 'fastgd.'))])"
-    assert run_python(code) == "['fastgd.reference']"
+    code = "import sys, fastgd.reference; print(*(m for m in sys.modules if m.startswith(('numba', 'fastgd.'))))"
+    assert {".".join(name.split(".")[:2]) for name in run_python(code).split()} == {"fastgd.reference"}
