@@ -1,5 +1,7 @@
 """Fast linear models by gradient descent, Newton's method and least squares."""
 
+import concurrent.futures.thread  # noqa: F401  SciPy imports it, which fails once the main thread has ended
+
 # Each name loads on first use: Numba, scikit-learn and matplotlib are slow to import, and the reference needs none.
 lazy from . import plot, reference
 lazy from .api.fit import fit, fit_stream

@@ -51,8 +51,9 @@ def empty_fits(count: int, k: int, p: int) -> Fits:
 
 def side_by_side(each: list[Fits]) -> Fits:
     """Of the same groups, for more targets."""
-    by_target = (np.concatenate(parts, axis=1) for parts in zip(*(fits[:3] for fits in each)))
-    return Fits(*by_target, each[0].variances, each[0].ranks, np.max([fits.errors for fits in each], axis=0))
+    theta, squares, spreads = (np.concatenate(parts, axis=1) for parts in zip(*(fits[:3] for fits in each)))
+    errors = np.max([fits.errors for fits in each], axis=0)
+    return Fits(theta, squares, spreads, each[0].variances, each[0].ranks, errors)
 
 
 def make_scratch(p: int, k: int) -> Scratch:

@@ -33,7 +33,7 @@ class Identity:
 
 def factor_in_place(L: Array, rank: int) -> bool:
     """Cholesky on the lower triangle of the leading square; False if it is singular."""
-    if rank <= 2100:  # LAPACK is no quicker until then, and its threads spin through whatever comes next
+    if rank <= 3000:  # until then LAPACK saves less than its threads cost, spinning through what comes next
         return normal_equations.cholesky(L, rank)
     from scipy.linalg import lapack
 

@@ -25,7 +25,7 @@ def exact_step(problem: Problem, theta: Array, direction: Array) -> float:
 
 def batches(
     n: int, batch_size: int, sampling: str | Array, epochs: int, random_state: int | np.random.Generator | None
-) -> Iterator[Array]:
+) -> Iterator[np.ndarray]:
     generator = np.random.default_rng(random_state)
     order: np.ndarray
     for _ in range(epochs):

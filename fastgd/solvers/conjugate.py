@@ -70,7 +70,8 @@ class ConjugateGradient(Descent):
 
     def learn(self, before: Point, after: Point) -> None:
         penalty = self.objective.penalty
-        is_same_face = not penalty.has_kinks or np.array_equal(*map(penalty.is_at_kink, (before.theta, after.theta)))
+        at_kink = penalty.is_at_kink
+        is_same_face = not penalty.has_kinks or np.array_equal(at_kink(before.theta), at_kink(after.theta))
         self._last = (self.direction, self._gradient, self._decrement) if is_same_face else None
 
     def forget(self) -> bool:

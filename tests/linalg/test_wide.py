@@ -83,7 +83,9 @@ def test_wide_data_needs_no_square_matrix(kind, l1_ratio, rng):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < 8 * X.shape[1] * (60 if X is scattered else 600)
-        slopes = reference.losses.loss_slopes(loss["loss"], y[:, None], (X @ result.coef + result.intercept)[:, None], 0)[:, 0]
+        slopes = reference.losses.loss_slopes(
+            loss["loss"], y[:, None], (X @ result.coef + result.intercept)[:, None], 0
+        )[:, 0]
         gradient = X.T @ slopes / 60 + 0.02 * (1 - l1_ratio) * result.coef
         excess = np.where(
             result.coef,
