@@ -115,6 +115,8 @@ class GDEstimator(BaseEstimator):
         """The array that a method was given, or else the column that the constructor names."""
         parameter = _NAMED_BY[argument]
         name = getattr(self, parameter, None)
+        if name is None and given is None:
+            return None
         if not all(isinstance(part, str | None) for part in (name if isinstance(name, list | tuple) else [name])):
             raise TypeError(f"{parameter} must name a column of X; pass an array to fit, as {argument}=")
         if isinstance(given, str):

@@ -43,7 +43,8 @@ class LinearObjective(Objective):
         if problem.has_intercept:
             self.shift[:p] = description.layout.affordable_shift(mean, variance)
             self.shift[p] = 0.0 if self.family.link_name else measured.mean
-        self.spread = np.append(variance if problem.has_intercept else variance + mean * mean, 1.0)
+        self.spread = np.ones(p + 1)
+        self.spread[:p] = variance if problem.has_intercept else variance + mean * mean
         self.free = self._per_parameter(self.spread[:p] > 0)
 
         self._null_model = self.family.null_model(measured)
@@ -66,9 +67,8 @@ class LinearObjective(Objective):
 
     def as_given(self) -> Self:
         """The same function of the user's own parameters, for the textbook rules."""
-        plain = copy.copy(self)
-        for cached in ("curvature", "model"):
-            plain.__dict__.pop(cached, None)
+        plain = object.__new__(type(self))
+        plain.__dict__ = {name: value for name, value in vars(self).items() if name not in ("curvature", "model")}
         plain.shift = np.zeros(self.p + 1)
         plain.free = self._per_parameter(1.0)
         return plain

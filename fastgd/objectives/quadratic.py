@@ -18,7 +18,9 @@ class QuadraticObjective(LinearObjective):
     @property
     def _columns(self) -> Array:
         """Of the moments: X's, and this target's."""
-        return np.append(np.arange(self.p), self.p + self.target)
+        columns = np.arange(self.p + 1)
+        columns[-1] += self.target
+        return columns
 
     @property
     def _means(self) -> Array:

@@ -118,7 +118,9 @@ def _build(attempt: Attempt) -> tuple[Problem, Solver, bool]:
     n_targets = len(problem.families)
 
     def objective_of(target: int, family: Family) -> LinearObjective:
-        own = replace(rotation.problem if rotation else problem, families=[family] * n_targets)
+        own = rotation.problem if rotation else problem
+        if family is not own.families[target]:
+            own = replace(own, families=[family] * n_targets)
         return rotation.objective(own, target) if rotation else make_objective(own, target)
 
     solvers, families, all_settled = [], [], True
@@ -132,7 +134,9 @@ def _build(attempt: Attempt) -> tuple[Problem, Solver, bool]:
         start = attempt.start if attempt.start is None or n_targets == 1 else attempt.start[target : target + 1]
         solvers.append(build_solver(objective, options, start, pilot, saved[min(target, len(saved) - 1)]))
         families.append(objective.family)
-    return replace(problem, families=families), solvers[0] if n_targets == 1 else SideBySide(solvers), all_settled
+    if families != problem.families:
+        problem = replace(problem, families=families)
+    return problem, solvers[0] if n_targets == 1 else SideBySide(solvers), all_settled
 
 
 def _is_capped(attempt: Attempt, outcome: Outcome) -> bool:

@@ -125,7 +125,7 @@ def parse_options(given: dict[str, Any]) -> tuple[Options, Settings]:
         options.solver = "gd" if changed.keys().isdisjoint(BATCH_OPTIONS) else "sgd"
     options.check(changed)
     settings = {name: value for name, value in changed.items() if FIELDS[name].metadata["kept"]}
-    settings |= {name: changed[name] for name in _ROW_OPTIONS if _names_columns(changed.get(name))}
+    settings |= {name: changed[name] for name in _ROW_OPTIONS if name in changed and _names_columns(changed[name])}
     if options.replays:
         del settings["sampling"]
     return options, settings

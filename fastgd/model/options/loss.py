@@ -26,13 +26,19 @@ class LossOptions:
 
     @property
     def family(self) -> Family:
-        return FAMILIES[self.loss](*(getattr(self, name) for name in _parameter_names(self.loss)))
+        return _family(self.loss, *[getattr(self, name) for name in _parameter_names(self.loss)])
 
     def check(self, changed: Changed) -> None:
-        for name in changed:
+        for name in LossOptions.__dataclass_fields__.keys() & changed:
             takers = [loss for loss in FAMILIES if name in _parameter_names(loss)]
             if takers and self.loss not in takers:
                 raise ValueError(f"{name} needs loss={takers[0]!r}, not {self.loss!r}")
+
+
+@functools.lru_cache(64, typed=True)
+def _family(loss: str, *parameters: float | None) -> Family:
+    """Kept, since a fit asks several times and a small one would feel it."""
+    return FAMILIES[loss](*parameters)
 
 
 @functools.cache
