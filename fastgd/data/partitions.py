@@ -97,9 +97,9 @@ class Partitions(Source):
         if not undeclared and not schema.fills:
             return description
         # Every partition must encode the same levels and flags, which takes a pass to learn.
-        surveys = parts.map(functools.partial(_survey, schema, undeclared))
+        findings = parts.map(functools.partial(_find_levels, schema, undeclared))
         columns = []
-        for column, found in zip(schema.columns, zip(*surveys)):
+        for column, found in zip(schema.columns, zip(*findings)):
             if column.name in undeclared:
                 column = _with_levels(column, found, _series(parts.collection, column).dtype != "category")
             columns.append(_with_gaps(column, found) if schema.fills else column)
@@ -191,7 +191,7 @@ class _Found(NamedTuple):
     mean: float
 
 
-def _survey(schema: Schema, undeclared: list[str], X: Part) -> list[_Found]:
+def _find_levels(schema: Schema, undeclared: list[str], X: Part) -> list[_Found]:
     frame = as_frame(X) or array_frame(X if X.ndim == 2 else X[:, None])
     if not schema.is_named or X.ndim == 1:
         frame = by_position(frame, schema)

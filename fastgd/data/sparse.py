@@ -22,7 +22,7 @@ class SparseMatrix(Matrix):
 
     @staticmethod
     def affordable_shift(mean: Array, variance: Array) -> Array:
-        """The means of the columns that are far from zero, and so all but full already."""
+        """The means of the columns that are far from zero, and so nearly full already."""
         return np.where(mean * mean > FAR * variance, mean, 0.0)
 
     def __init__(self, X: sparse.sparray, n_jobs: int | None = None) -> None:
@@ -88,7 +88,7 @@ class SparseMatrix(Matrix):
         return (self._csr @ self._csr.T).toarray()
 
     def shifted(self, shift: Array) -> Matrix:
-        """Only columns far from zero are ever shifted, and those are all but full already."""
+        """Only columns far from zero are ever shifted, and those are nearly full already."""
         if self._shifted[0] is not shift:
             self._shifted = shift, None
             if shift[: self.p].any():

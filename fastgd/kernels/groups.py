@@ -97,8 +97,12 @@ def penalty_scale(terms: Terms, work: Scratch, j: int) -> float:
 
 
 @helper
-def write_variances(L: Array, rank: int, basis: Array, scale: Array, x: Array, out: Array) -> None:
-    """For the columns in the basis: the diagonal of the inverse of the matrix that L factors."""
+def write_variances(L: Array, rank: int, basis: Array, scale: Array, x: Array, out: Array) -> float:
+    """For the columns in the basis: the diagonal of the inverse of the matrix that L factors.
+
+    Returns its sum on scaled columns, which bounds that inverse's norm.
+    """
+    trace = 0.0
     for j in range(rank):
         total = 0.0
         for i in range(j, rank):
@@ -108,6 +112,8 @@ def write_variances(L: Array, rank: int, basis: Array, scale: Array, x: Array, o
             x[i] = rest / L[i, i]
             total += x[i] * x[i]
         out[basis[j]] = total / scale[j] ** 2
+        trace += total
+    return trace
 
 
 @helper
@@ -132,15 +138,15 @@ def solve_by_cholesky(terms: Terms, work: Scratch, fits: Fits, g: int) -> None:
     )
     if not normal_equations.cholesky(work.L, rank):
         return
-    fits.errors[g] = normal_equations.solve_moments(
-        G, shift, terms.intercept, work.L, rank, work.basis, work.scale, work.x, fits.theta[g], fits.squares[g]
+    growth = write_variances(work.L, rank, work.basis, work.scale, work.x, fits.variances[g])
+    fits.errors[g] = normal_equations.solve_with_growth(
+        G, shift, terms.intercept, work.L, rank, work.basis, work.scale, work.x, fits.theta[g], fits.squares[g], growth
     )
     for i in range(rank):
         j = work.basis[i]
         noise += terms.rounding[j] ** 2 * normal_equations.second_moment(G, shift, False, j, j) / work.scale[i] ** 2
     if fits.errors[g] * noise > normal_equations.EPSILON:  # the weakest direction may be a coarse type's rounding
         fits.errors[g] = math.inf
-    write_variances(work.L, rank, work.basis, work.scale, work.x, fits.variances[g])
     _take_off_ridge(work, fits, g)
 
 

@@ -245,8 +245,17 @@ def solve_moments(
 
     Returns a bound on theta's relative error on scaled columns; infinity where this factor cannot tell the rank.
     """
+    return solve_with_growth(G, shift, intercept, L, rank, basis, scale, x, theta, squares, amplification(L, rank, x))
+
+
+@helper
+def solve_with_growth(
+    G: Array, shift: Array, intercept: bool, L: Array, rank: int, basis: Array, scale: Array,
+    x: Array, theta: Array, squares: Array, growth: float,
+) -> float:  # fmt: skip
+    """As `solve_moments`, given the norm of the inverse of L·Lᵀ or a bound on it."""
     m, p = len(shift), len(basis)
-    growth, worst, cancelled = amplification(L, rank, x), 0.0, 0.0
+    worst = cancelled = 0.0
     for i in range(rank):  # sums about a shift that is not the mean are that much less exact
         share = (G[m, basis[i]] / scale[i]) ** 2
         cancelled = share if share > cancelled else cancelled

@@ -28,7 +28,7 @@ _FLOOR = 1e-14  # a reference level's slope is a difference of the others', and 
 class Coding:
     """The map from inner vectors to parameters (p + 1,), as the entries of a sparse matrix.
 
-    A rare reference level would leave the other levels all but collinear with the intercept. So within, wherever
+    A rare reference level would leave the other levels nearly collinear with the intercept. So within, wherever
     that changes no fit, the heaviest level is the reference, and the widest category stands in for the intercept.
     """
 

@@ -54,7 +54,7 @@ class Solver:
 
     @property
     def may_be_saturated(self) -> bool:
-        """Whether rows with all but no curvature could have misled the convergence test."""
+        """Whether rows with almost no curvature could have misled the convergence test."""
         return False
 
     @property

@@ -1,4 +1,4 @@
-"""Rows that are fitted to perfection, where the loss is all but flat: outliers, and separated rows.
+"""Rows that are fitted to perfection, where the loss is nearly flat: outliers, and separated rows.
 
 A saturated row is *separated* if some change of the coefficients moves it further while leaving every unsaturated
 row's score as it is (Albert and Anderson, 1984). There is then no optimum.

@@ -115,7 +115,12 @@ def test_chunks_under_a_numeric_rate_are_one_cyclic_epoch(rule, form):
 
 
 @pytest.mark.parametrize(
-    "model", [GDRegressor(), GDRegressor(loss="huber"), GDRegressor(learning_rate=0.01, momentum=0.5, average=True)]
+    "model",
+    [
+        GDRegressor(),
+        GDRegressor(loss="huber", solver="sgd"),
+        GDRegressor(learning_rate=0.01, momentum=0.5, average=True),
+    ],
 )
 def test_a_pickled_estimator_resumes_exactly(model):
     X, y, _ = problem(200, 3)

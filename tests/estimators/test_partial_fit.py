@@ -81,11 +81,32 @@ def test_batches_under_a_numeric_rate_are_one_cyclic_epoch(rule, form, rng):
 
 
 @each_learner
-def test_a_pickle_is_plain_and_goes_on_exactly(model):
-    X, y, _ = problem(3500, 3)
-    model = feed(clone(model), X[:2300], y[:2300], 230)
+def test_a_pickle_is_plain_and_holds_no_rows(model):
+    X, y, _ = problem(2300, 3)
+    model = feed(clone(model), X, y, 230)
     content = pickle.dumps(model)
     assert not [text for _, text, _ in pickletools.genops(content) if str(text).startswith("fastgd.")]
+    assert sum(value.tobytes() in content for value in (*X[:, 0], *y)) <= 4  # a median, say
+    assert_array_equal(pickle.loads(content).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("kind", ["huber", "poisson", "binary", "softmax"])
+def test_newton_pickled_after_every_batch_still_nears_the_optimum(kind):
+    X, y, loss = problem(3000, 3, kind)
+    is_labelled = loss["loss"] == "log_loss"
+    model = (GDClassifier if is_labelled else GDRegressor)(alpha=1e-4, **loss)
+    for part in np.split(np.arange(3000), 30):
+        model.partial_fit(X[part], y[part], **({"classes": np.unique(y)} if is_labelled else {}))
+        model = pickle.loads(pickle.dumps(model))
+    best = fastgd.fit(X, y, alpha=1e-4, **loss)
+    assert_allclose(model.result_.coef, best.coef, atol=0.03 * np.abs(best.coef).max())
+
+
+@pytest.mark.parametrize("name", sorted(LEARNERS.keys() - {"newton"}))
+def test_a_pickle_goes_on_exactly(name):
+    X, y, _ = problem(3500, 3)
+    model = feed(clone(LEARNERS[name]), X[:2300], y[:2300], 230)
+    content = pickle.dumps(model)
     model.predict(X)  # reading the model changes nothing
     assert_array_equal(feed(pickle.loads(content), X[2300:], y[2300:]).coef_, feed(model, X[2300:], y[2300:]).coef_)
 

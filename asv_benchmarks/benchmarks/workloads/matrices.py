@@ -48,7 +48,7 @@ def poisson(data, alpha=1e-5):
 
 
 def distributed(target, name, **model):
-    peers = {f"dask-glm {solver}": by.dask_glm(name, solver) for solver in ("lbfgs", "newton")}
+    peers = {"dask-glm newton": by.dask_glm(name, "newton")}  # its lbfgs does not run on SciPy 1.18
     return Workload(
         partial(correlated, 2_000_000, 20, target), by.on_cluster(lambda X, y: fastgd.fit(X, y, **model)), peers, model
     )

@@ -40,7 +40,7 @@ class NewtonLearner(Learner):
     """
 
     kind = "newton"
-    saved = (*Learner.saved, "kept", "fresh", "summaries", "width")
+    saved = (*Learner.saved, "summaries", "width")
 
     def begin(self, fit: FitResult | None) -> None:
         self.kept: list[Document] = []  # the rows that outlasted the last refit, whose parameters are `start`
@@ -56,7 +56,7 @@ class NewtonLearner(Learner):
         if not rows.X.is_dense:
             description = replace(rows.description, layout=DenseMatrix, categories=())
             rows = replace(rows, X=DenseMatrix(rows.X.dense()), description=description)
-        if self.start is not None and not (self.kept or self.fresh):
+        if self.start is not None and not (self.kept or self.fresh or self.summaries):
             self._inherit(rows)
         self.total = self.add_moments(rows, fade).total
         if fade < 1:
@@ -75,6 +75,15 @@ class NewtonLearner(Learner):
         if self.fresh:
             learner._refit()
         return Learner.build_result(learner)
+
+    def save(self) -> Document:
+        """Without the rows, which may be private: they all join the parabola."""
+        learner = copy.copy(self)
+        if self.fresh:
+            learner._summarise(learner._refit())
+        elif self.kept:
+            learner._summarise(restore_rows(_joined(self.kept), self.description))
+        return Learner.save(learner)
 
     def parameters(self) -> Array:
         return self.starting_parameters()
@@ -160,13 +169,16 @@ class NewtonLearner(Learner):
         self.kept = [save_rows(rows.take(np.sort(order[: self._capacity])))]
         self.fresh = []
         if len(retired := np.sort(order[self._capacity :])):
-            summaries = [
-                Summary.of(objective, objective.from_user(start))
-                for objective, start in zip(self._objectives(rows.take(retired)), self._starts())
-            ]
-            for target, saved in enumerate(self.summaries):
-                summaries[target] += Summary(**saved)
-            self.summaries = list(map(vars, summaries))
+            self._summarise(rows.take(retired))
+
+    def _summarise(self, rows: Rows) -> None:
+        summaries = [
+            Summary.of(objective, objective.from_user(start))
+            for objective, start in zip(self._objectives(rows), self._starts())
+        ]
+        for target, saved in enumerate(self.summaries):
+            summaries[target] += Summary(**saved)
+        self.summaries = list(map(vars, summaries))
 
     def _lacks_contrast(self) -> bool:
         """Whether the stream looks sorted by label, with a class to come. A parabola would forget the others."""

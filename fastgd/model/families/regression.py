@@ -57,7 +57,7 @@ class Huber(Family):
         return squared._replace(loss=min(squared.loss, max(linear, 1e-6 * squared.loss)))
 
     def gap_scale(self, value: float, null_loss: float) -> float:
-        """An outlier adds all but a constant, which must not excuse a poor fit of the rest."""
+        """An outlier adds nearly a constant, which must not excuse a poor fit of the rest."""
         return min(value, 2 * null_loss)
 
     def first_guess(self, target: Target) -> Self:

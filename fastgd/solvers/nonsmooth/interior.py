@@ -233,7 +233,7 @@ class InteriorPoint(KinkedSolver):
         return self.value
 
     def _test(self, sets_zeros: bool = True) -> None:
-        """The gap is taken with the coefficients that are all but at a kink put there."""
+        """The gap is taken with the coefficients that are nearly at a kink put there."""
         saddle, kinks, n = self.saddle, self.kinks, self.n
         theta = self.theta.copy()
         nearness = np.abs(theta[kinks.columns] - kinks.at) / saddle.reach[kinks.columns]
