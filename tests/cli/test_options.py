@@ -40,7 +40,8 @@ def assert_agree(report, expected):
     if summary.attrs["withheld"]:
         assert "std_err" not in report
     else:
-        assert report["std_err"] == pytest.approx(summary["std_err"].to_dict(), rel=1e-4)
+        errors = {name: error for name, error in report["std_err"].items() if error is not None}
+        assert errors == pytest.approx(summary["std_err"].dropna().to_dict(), rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,8 @@ def test_batches_under_a_numeric_rate_are_one_cyclic_epoch(rule, form, rng):
 
 @each_learner
 def test_a_pickle_is_plain_and_holds_no_rows(model):
-    X, y, _ = problem(2300, 3)
-    model = feed(clone(model), X, y, 230)
+    X, y, _ = problem(2400, 3)  # whole batches of 8
+    model = feed(clone(model), X, y, 240)
     content = pickle.dumps(model)
     assert not [text for _, text, _ in pickletools.genops(content) if str(text).startswith("fastgd.")]
     assert sum(value.tobytes() in content for value in (*X[:, 0], *y)) <= 4  # a median, say

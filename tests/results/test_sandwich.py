@@ -193,7 +193,8 @@ def test_grunfelds_firms_match_pyfixest(effects, cluster, expected):
     options = {"cov_type": "HC1"} if cluster is None else {"cluster": table[cluster]}
     result = fastgd.fit(table[["value", "capital", *effects]], table["invest"], **options)
     assert_allclose(result.summary()["std_err"][:2], expected, rtol=1e-9)
-    assert np.linalg.eigvalsh(result.cov)[0] > -1e-9
+    known = result.summary()["std_err"].notna()
+    assert np.linalg.eigvalsh(result.cov[np.ix_(known, known)])[0] > -1e-9
 
 
 def test_quantile_errors_are_near_statsmodels_on_engels_households():

@@ -1,8 +1,9 @@
 """What the learners share. Each can take over from an earlier fit."""
 
 import math
+import operator
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Learner:
         self.nuisances: list[float] = []  # each target's estimate of the loss's own parameter
         if fit and (name := options.family.nuisance) and fit.loss == options.loss:
             self.nuisances = [getattr(family, name) for family in fit.families]
-        self.recent: list[Array] = []  # the weights, targets and scores of batches that no estimate has used
+        self.recent: list[Any] = []  # the count, weight and `nuisance_sums` of the rows that no estimate has used
         self.has_faded = False
         self._penalty: Penalty | None = None
         self._result = fit
@@ -183,13 +184,17 @@ class Learner:
         if family.nuisance and not self.nuisances:
             self.nuisances = [getattr(family.first_guess(target), family.nuisance) for target in targets]
 
-    def revise_nuisances(self, weights: Array, Y: Array, scores: Array, share: float) -> None:
-        """Go a share of the way to what these scores suggest. Reciprocals are mixed, as either may be infinite."""
+    def nuisance_sums(self, rows: Rows, theta: Array, shift: Array) -> Array:
+        each = zip(self.families(), rows.Y, rows.scores(theta, shift).T)
+        return np.array([family.nuisance_sums(y, z, rows.weights_or_ones()) for family, y, z in each])
+
+    def revise_nuisances(self, sums: Array, share: float) -> None:
+        """Go a share of the way to what these sums suggest. Reciprocals are mixed, as either may be infinite."""
         name = self.options.family.nuisance
         assert name
         revised = []
-        for family, y, z, value in zip(self.families(), Y, scores, self.nuisances):
-            wanted = max(getattr(family.re_estimated(family.nuisance_sums(y, z, weights)), name), 1e-100)
+        for family, own, value in zip(self.families(), sums, self.nuisances):
+            wanted = max(getattr(family.re_estimated(own), name), 1e-100)
             reciprocal = (1 - share) / value + share / wanted
             revised.append(1 / reciprocal if reciprocal else math.inf)
         self.nuisances = revised
@@ -199,13 +204,10 @@ class Learner:
         if not self.nuisances:
             self.guess_nuisances([target_of(y, rows.weights_or_ones()) for y in rows.Y])
             return
-        self.recent = [*self.recent, np.vstack([rows.weights_or_ones(), rows.Y, rows.scores(theta, shift).T])]
-        count = sum(lines.shape[1] for lines in self.recent)
+        batch = [rows.X.n, total_weight(rows), self.nuisance_sums(rows, theta, shift)]
+        count, weight, sums = self.recent = list(map(operator.add, self.recent, batch)) or batch
         if count >= min(_NUISANCE_ROWS, 10 + self.n_rows // 4):
-            weights, *lines = np.hstack(self.recent)
-            share = min(1.0, 8 * weights.sum() / max(self.total, 1e-300))
-            Y, scores = np.split(np.array(lines), 2)
-            self.revise_nuisances(weights, Y, scores, share)
+            self.revise_nuisances(sums, min(1.0, 8 * weight / max(self.total, 1e-300)))
             self.recent = []
 
     def row_order(self, n: int, default: str) -> Array:

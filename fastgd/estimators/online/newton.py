@@ -136,8 +136,7 @@ class NewtonLearner(Learner):
             self._solve(rows)
             before = np.array([self.width, *self.nuisances])
             if self.nuisances:
-                scores = fresh.scores(self.starting_parameters(), np.zeros(fresh.X.p))
-                self.revise_nuisances(fresh.weights, fresh.Y, scores.T, share)
+                self.revise_nuisances(self.nuisance_sums(fresh, self.starting_parameters(), np.zeros(fresh.X.p)), share)
             if self.width:
                 loss = mean_loss(fresh, self.families(), self.starting_parameters()) / self.description.n_outputs
                 self.width += share * (max(_WIDTH * loss, self.width / 10) - self.width)
