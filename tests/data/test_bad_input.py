@@ -89,7 +89,7 @@ def test_a_sparse_index_out_of_range(form, part, value):
 
 def test_newton_on_too_many_columns_is_refused_at_once():
     with pytest.raises(ValueError, match="GB.*lbfgs"):
-        fastgd.fit(sparse.eye_array(20, 200_000), Y, solver="newton")
+        fastgd.fit(sparse.hstack([sparse.eye_array(20)] * 10_000), Y, solver="newton")
 
 
 @pytest.mark.parametrize("options", [{}, {"solver": "gd"}, {"loss": "huber"}])
