@@ -50,5 +50,5 @@ def errors(by_cluster):
 
 WORKLOADS = {
     "HC1 errors, 1M x 20": errors(by_cluster=False),
-    "errors by 1,000 clusters, 1M x 20": errors(by_cluster=True),
+    "errors for 1,000 clusters, 1M x 20": errors(by_cluster=True),
 }

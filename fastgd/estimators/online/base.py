@@ -204,7 +204,7 @@ class Learner:
         if not self.nuisances:
             self.guess_nuisances([target_of(y, rows.weights_or_ones()) for y in rows.Y])
             return
-        batch = [rows.X.n, total_weight(rows), self.nuisance_sums(rows, theta, shift)]
+        batch: list[Any] = [rows.X.n, total_weight(rows), self.nuisance_sums(rows, theta, shift)]
         count, weight, sums = self.recent = list(map(operator.add, self.recent, batch)) or batch
         if count >= min(_NUISANCE_ROWS, 10 + self.n_rows // 4):
             self.revise_nuisances(sums, min(1.0, 8 * weight / max(self.total, 1e-300)))
